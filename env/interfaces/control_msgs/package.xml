@@ -1,0 +1,16 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>control_msgs</name>
+  <version>0.0.0</version>
+  <description>The control_msgs types that yolov8b_star's pinned environment needs, wire-compatible with ROS 2 Jazzy's.</description>
+  <maintainer email="maintainers@example.org">The yolov8b_star maintainers</maintainer>
+  <license>AGPL-3.0-only</license>
+  <buildtool_depend>ament_cmake</buildtool_depend>
+  <buildtool_depend>rosidl_default_generators</buildtool_depend>
+  <depend>builtin_interfaces</depend>
+  <depend>sensor_msgs</depend>
+  <depend>std_msgs</depend>
+  <depend>trajectory_msgs</depend>
+  <member_of_group>rosidl_interface_packages</member_of_group>
+  <export><build_type>ament_cmake</build_type></export>
+</package>
