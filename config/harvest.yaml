@@ -1,0 +1,53 @@
+# Every setting, at its default. Copy this file, keep the lines that you change, and pass it as
+# `--config FILE` or `config:=FILE`. Relative paths count from the file's folder.
+format: 1
+
+detector:
+  # A detector's .onnx file; empty for the shipped one
+  weights: ""
+  # Weaker boxes are left out
+  min_score: 0.35
+
+localizer:
+  # A hand-eye calibration file; empty for the simulator's
+  calibration: ""
+  # Fruit and wood are mapped this far from the base, m
+  radius: 1.5
+
+sway:
+  # `none` leaves everything where last seen
+  forecast: bilstm
+  # A sway predictor's .onnx file; empty for the shipped one
+  weights: ""
+
+planner:
+  # Least distance from anything hard that was seen, m
+  margin: 0.01
+  # An edge costs length x (1 + this x risk)
+  risk_weight: 4.0
+  # Share of the arm's full speed
+  speed: 1.0
+  # The joints' limit, rad/s^2
+  acceleration: 8.0
+  # The tool tip's limit, m/s
+  tool_speed: 1.0
+  # The arm stays above this height in the base frame, m
+  floor: -0.45
+
+harvest:
+  # Stop after this many; 0 for no limit
+  max_attempts: 0
+  # A fruit missed this often is left
+  tries_per_fruit: 2
+  # The share of a fruit's skin that must look ripe
+  min_ripeness: 0.6
+
+sim:
+  # A NAME_branches.csv beside its NAME_fruit.csv; empty for a generated peach
+  tree: ""
+  # 0, 10 or 25 mm RMS at the twig tips
+  wind: breeze
+  # Draws the tree, leaves, ripeness, wind and sensor errors
+  seed: 0
+  # Record the camera's view as harvest.mp4
+  video: false

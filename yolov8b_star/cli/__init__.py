@@ -1,0 +1,1 @@
+"""The `yolov8b-star` command. Each command imports its libraries only when it runs."""

@@ -1,0 +1,48 @@
+"""The `harvest` command."""
+
+import json
+import signal
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from yolov8b_star.config import OPTIONS, load_config
+from yolov8b_star.errors import HarvestError
+from yolov8b_star.harvest.log import SUMMARY
+from yolov8b_star.ros.supervisor import require_ros, run_graph
+from yolov8b_star.sim.embedded import EmbeddedHarvest
+from yolov8b_star.sim.trial import prepare_run
+
+
+def harvest(arguments: Namespace) -> None:
+    """Harvest a simulated tree and report the referee's figures."""
+    config = load_config(arguments.config, {key: getattr(arguments, option) for option, key in OPTIONS.items()})
+    if arguments.sim == "gazebo":
+        if arguments.stations > 1:
+            raise HarvestError("Gazebo harvests from one station; leave out --stations, or use --sim embedded")
+        require_ros()
+    config, folder = prepare_run(config, arguments.out)
+    _say(f"Writing to {folder}")
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    if arguments.sim == "gazebo":
+        run_graph(config, folder, _say)
+    else:
+        _say("Starting. The first run also compiles the kernels, which takes about a minute.")
+        EmbeddedHarvest(config, folder, arguments.stations, _say).run()
+    _report(folder, arguments.json)
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def _report(folder: Path, as_json: bool) -> None:
+    summary = json.loads((folder / SUMMARY).read_text())
+    text = (
+        "Picked {picked} in {attempts} attempts, of {pickable} pickable, {in_range} in range and {fruit_total} ripe.\n"
+        "{strikes} strikes, {brushes} brushes, {bruised} bruised, {unripe_picked} unripe picked. "
+        "{sim_time_s:.0f} s simulated in {wall_time_s:.0f} s."
+    )
+    print(json.dumps(summary) if as_json else text.format(**summary))

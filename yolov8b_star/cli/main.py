@@ -1,0 +1,96 @@
+"""The command line's grammar, and the one place where errors become messages."""
+
+import argparse
+import importlib
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from yolov8b_star import __version__
+from yolov8b_star.errors import exit_on_error
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}; see `{self.prog} --help`\n")
+
+
+def _number(kind: type, low: float, high: float = math.inf) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low <= kind(text) <= high or math.isinf(kind(text)):
+            raise argparse.ArgumentTypeError(
+                f"{text} is not {f'{low} or more' if math.isinf(high) else f'from {low} to {high}'}"
+            )
+        return kind(text)
+
+    return number
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The parser of every command. `run` names the module and function that carry one out."""
+    parser = _Parser(prog="yolov8b-star", description="Find, follow and pick fruit.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: str, summary: str, writes: bool = True, reports: bool = True) -> Callable[..., object]:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(run=run)
+        if writes:
+            sub.add_argument(
+                "--out", type=Path, metavar="DIR", help="a new folder for the results (default: under runs/)"
+            )
+        if reports:
+            sub.add_argument("--json", action="store_true", help="print JSON alone on standard output")
+        return sub.add_argument
+
+    weights_help = "a detector's .onnx file (default: the shipped one)"
+
+    add = command("harvest", "harvest:harvest", "Harvest a simulated tree.")
+    add("--sim", choices=["embedded", "gazebo"], default="embedded", help="the simulator (default: embedded)")
+    add("--tree", metavar="NAME_branches.csv", help="a measured tree (default: a generated peach tree)")
+    add("--wind", choices=["calm", "breeze", "gusty"], help="default: breeze")
+    add("--seed", type=int, metavar="N", help="draws the tree, leaves, wind and noise (default: 0)")
+    add("--stations", type=_number(int, 1, 12), default=1, metavar="N", help="stops round the tree; embedded only")
+    add("--max-attempts", type=int, metavar="N", help="stop after this many tries (default: when no fruit is left)")
+    add("--forecast", choices=["bilstm", "none"], help="default: bilstm")
+    add("--weights", metavar="FILE", help=weights_help)
+    add("--calibration", metavar="FILE", help="a hand-eye calibration (default: the simulator's)")
+    add("--config", type=Path, metavar="FILE", help="settings, as in config/harvest.yaml")
+    add("--video", action="store_true", default=None, help="record the camera's view as harvest.mp4")
+
+    add = command("detect", "detect:detect", "List the fruit in photos, and draw them.")
+    add("paths", type=Path, nargs="+", metavar="PATH", help="images, or folders of them")
+    add("--weights", type=Path, metavar="FILE", help=weights_help)
+    add("--min-score", type=_number(float, 0, 1), metavar="S", help="leave out weaker boxes (default: 0.35)")
+
+    add = command("eval", "detect:evaluate", "Measure a detector on labelled photos.", writes=False)
+    add("data", type=Path, metavar="DATA.yaml", help="a data set in the Ultralytics format")
+    add("--weights", type=Path, metavar="FILE", help=weights_help)
+    add("--split", choices=["train", "val", "test"], default="val", help="default: val")
+
+    add = command("train", "train:train", "Train a detector.", reports=False)
+    add("data", type=Path, nargs="+", metavar="DATA.yaml", help="data sets in the Ultralytics format")
+    add("--minutes", type=_number(float, 0.01), default=15.0, metavar="M", help="the time budget (default: 15)")
+    add("--start", metavar="FILE", help="a detector.safetensors to start from, or `scratch` (default: the shipped one)")
+    add("--label", metavar="NAME", help="merge all classes into this one")
+
+    add = command("train-sway", "train:train_sway", "Train the sway predictor on simulated branches.", reports=False)
+    add("--steps", type=_number(int, 10), default=12_000, metavar="N", help="default: 12000")
+
+    add = command("render", "simulate:render", "Render generated trees as a labelled data set.", reports=False)
+    add("--sim", choices=["embedded", "gazebo"], default="embedded", help="the simulator (default: embedded)")
+    add("--trees", type=_number(int, 1, 10_000), default=10, metavar="N", help="each gives 12 images (default: 10)")
+    add("--seed", type=_number(int, 0, 2**30), default=1000, metavar="N", help="the first tree's (default: 1000)")
+
+    command("world", "simulate:world", "Write the default orchard as a Gazebo world.", reports=False)
+    return parser
+
+
+def main() -> None:
+    """Run the command that the arguments name."""
+    arguments = build_parser().parse_args(sys.argv[1:] or ["--help"])
+    module, function = arguments.run.split(":")
+    with exit_on_error():
+        getattr(importlib.import_module(f"yolov8b_star.cli.{module}"), function)(arguments)

@@ -1,0 +1,109 @@
+"""The one typed config. It is read from YAML, and travels to the nodes as ROS parameters."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from yolov8b_star.files import read_yaml, validate, write_whole
+
+OPTIONS = {
+    "tree": "sim.tree",
+    "wind": "sim.wind",
+    "seed": "sim.seed",
+    "video": "sim.video",
+    "max_attempts": "harvest.max_attempts",
+    "forecast": "sway.forecast",
+    "weights": "detector.weights",
+    "calibration": "localizer.calibration",
+}
+"""The settings that have an option of their own, on the command line and in the launch file."""
+FILE_KEYS = ("detector.weights", "localizer.calibration", "sway.weights", "sim.tree")
+
+
+class _Group(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_group_keeps_defaults(cls, content: object) -> object:
+        return {} if content is None else content
+
+
+class DetectorConfig(_Group):
+    weights: str = Field("", description="A detector's .onnx file; empty for the shipped one")
+    min_score: float = Field(0.35, gt=0, lt=1, description="Weaker boxes are left out")
+
+
+class LocalizerConfig(_Group):
+    calibration: str = Field("", description="A hand-eye calibration file; empty for the simulator's")
+    radius: float = Field(1.5, ge=0.5, le=2.5, description="Fruit and wood are mapped this far from the base, m")
+
+
+class SwayConfig(_Group):
+    forecast: Literal["bilstm", "none"] = Field("bilstm", description="`none` leaves everything where last seen")
+    weights: str = Field("", description="A sway predictor's .onnx file; empty for the shipped one")
+
+
+class PlannerConfig(_Group):
+    margin: float = Field(0.01, ge=0, le=0.1, description="Least distance from anything hard that was seen, m")
+    risk_weight: float = Field(4.0, ge=0, le=100, description="An edge costs length x (1 + this x risk)")
+    speed: float = Field(1.0, ge=0.05, le=1, description="Share of the arm's full speed")
+    acceleration: float = Field(8.0, ge=1, le=40, description="The joints' limit, rad/s^2")
+    tool_speed: float = Field(1.0, ge=0.1, le=3, description="The tool tip's limit, m/s")
+    floor: float = Field(-0.45, le=-0.05, description="The arm stays above this height in the base frame, m")
+
+
+class HarvestConfig(_Group):
+    max_attempts: int = Field(0, ge=0, le=1_000_000, description="Stop after this many; 0 for no limit")
+    tries_per_fruit: int = Field(2, ge=1, le=10, description="A fruit missed this often is left")
+    min_ripeness: float = Field(0.6, ge=0, le=1, description="The share of a fruit's skin that must look ripe")
+
+
+class SimConfig(_Group):
+    tree: str = Field("", description="A NAME_branches.csv beside its NAME_fruit.csv; empty for a generated peach")
+    wind: Literal["calm", "breeze", "gusty"] = Field("breeze", description="0, 10 or 25 mm RMS at the twig tips")
+    seed: int = Field(0, ge=0, lt=2**31, description="Draws the tree, leaves, ripeness, wind and sensor errors")
+    video: bool = Field(False, description="Record the camera's view as harvest.mp4")
+
+
+class Config(_Group):
+    """Every setting of a harvest."""
+
+    format: Literal[1] = Field(1, description="The version of this file's layout")
+    detector: DetectorConfig = DetectorConfig()
+    localizer: LocalizerConfig = LocalizerConfig()
+    sway: SwayConfig = SwayConfig()
+    planner: PlannerConfig = PlannerConfig()
+    harvest: HarvestConfig = HarvestConfig()
+    sim: SimConfig = SimConfig()
+
+    def parameters(self) -> dict[str, Any]:
+        """The settings under dotted names, as ROS parameters."""
+        groups = self.model_dump(exclude={"format"})
+        return {f"{group}.{key}": value for group, values in groups.items() for key, value in values.items()}
+
+    def changed(self, parameters: dict[str, Any], source: str = "settings") -> "Config":
+        """A copy with some dotted names set. Values of None change nothing."""
+        groups = self.model_dump()
+        for name, value in parameters.items():
+            if value is not None:
+                group, _, key = name.partition(".")
+                groups.setdefault(group, {})[key] = value
+        return validate(Config, groups, source)
+
+    def save(self, path: Path) -> None:
+        """Write the file that `load_config` reads."""
+        write_whole(path, yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True))
+
+    def anchored(self, folder: Path) -> "Config":
+        """A copy whose relative paths are made absolute from `folder`."""
+        values = self.parameters()
+        return self.changed({key: str(folder / Path(values[key]).expanduser()) for key in FILE_KEYS if values[key]})
+
+
+def load_config(path: Path | None = None, overrides: dict[str, Any] | None = None) -> Config:
+    """Defaults, then a file whose paths count from its own folder, then overrides by dotted name."""
+    config = validate(Config, read_yaml(path, "config"), path).anchored(path.absolute().parent) if path else Config()
+    return config.changed(overrides or {}, "arguments").anchored(Path.cwd())

@@ -1,0 +1,37 @@
+"""The errors that are shown to users as one line."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+INTERRUPTED = 130
+_TRAINING = "install the `train` extra (pip install '.[train]'), or use ./run"
+_SIMULATION = "use ./run, or source a ROS 2 install that has Gazebo's Python bindings"
+_OPTIONAL = dict.fromkeys(["torch", "timm", "ultralytics", "nncf", "onnx", "safetensors"], _TRAINING)
+_OPTIONAL |= dict.fromkeys(["rclpy", "gz", "vision_msgs", "control_msgs"], _SIMULATION)
+
+
+class HarvestError(Exception):
+    """Something that the user can fix. The message names the cause and the fix."""
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    """End the process with one line and a non-zero status when the user can fix what went wrong."""
+    try:
+        yield
+    except HarvestError as error:
+        sys.exit(f"error: {error}")
+    except ModuleNotFoundError as error:
+        if error.name not in _OPTIONAL:
+            raise
+        sys.exit(f"error: this command needs {error.name}; {_OPTIONAL[error.name]}")
+    except BrokenPipeError:
+        sys.exit(1)
+    except OSError as error:
+        sys.exit(
+            f"error: {error.filename or 'system'}: {error.strerror or error}; check the path, its permissions and the disk"
+        )
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(INTERRUPTED)

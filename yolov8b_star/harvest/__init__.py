@@ -1,0 +1,1 @@
+"""The pick cycle and its records."""

@@ -1,0 +1,155 @@
+"""The pick cycle. It does no I/O and never sleeps: it is given the time and observations, and returns commands."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from yolov8b_star.config import HarvestConfig
+from yolov8b_star.harvest.choice import Approach, find_approaches, rank_fruit, release_goals
+from yolov8b_star.harvest.log import Attempt
+from yolov8b_star.harvest.moves import Moves, Steps, View
+from yolov8b_star.planning.planner import Plan, Planner
+from yolov8b_star.trajectory import Trajectory
+from yolov8b_star.values import ArmState, Array, Fruit
+
+LOOK_TIME = 1.5
+"""How long the canopy is watched before the first move, and before giving up."""
+MAX_AGE = 0.5
+"""Older images or joint states stop the arm."""
+SET_ASIDE_TIME = 15.0
+REPLANS = 4
+RELEASE_TIME = 0.1
+
+
+@dataclass(frozen=True)
+class Command:
+    """One step's orders. `thought` marks a step that planned, and so took long."""
+
+    goal: Trajectory | None
+    suction: bool
+    finished_attempt: Attempt | None
+    thought: bool
+
+
+class Harvester:
+    """Picks until no fruit is left within reach. Call `step` at about 50 Hz; set `paused` to brake and wait."""
+
+    def __init__(self, planner: Planner, settings: HarvestConfig) -> None:
+        self._planner, self._settings = planner, settings
+        self.paused = self.done = False
+        self.activity = "waiting for the camera and the arm"
+        self.path: Trajectory | None = None
+        """The whole of the latest planned move."""
+        self._cycle: Steps[None] | None = None
+        self._suction = False
+        self._tried: list[Array] = []
+        self._set_aside: dict[int, float] = {}
+        self._current: tuple[Fruit, float] | None = None
+        self._finished: Attempt | None = None
+
+    def step(self, now: float, state: ArmState, view: View) -> Command:
+        """Advance the cycle."""
+        if self._cycle is None:
+            self._moves, self._cycle = Moves(self._planner, now, state, view), self._harvest()
+        moves = self._moves
+        moves.now, moves.state, moves.view, moves.thought, self._finished = now, state, view, False, None
+        moves.motion.catch_up(now)
+        if self.paused or now - min(state.stamp, view.forecast.stamp) > MAX_AGE:
+            moves.motion.brake(now)
+        elif not self.done:
+            self.done = next(self._cycle, True) is True
+        return Command(moves.motion.piece(now), self._suction, self._finished, moves.thought)
+
+    def abandon(self) -> Attempt | None:
+        """The record of the attempt in progress, for a run that is being ended early."""
+        return self._record("interrupted", None) if self._current else None
+
+    def _harvest(self) -> Steps[None]:
+        self.activity = "looking"
+        yield from self._moves.wait(LOOK_TIME)
+        while len(self._tried) < (self._settings.max_attempts or np.inf):
+            choice = (yield from self._choose()) or (yield from self._look_again())
+            if choice is None:
+                break
+            fruit, ways, plan = choice
+            self._tried.append(fruit.centre)
+            self._current = (fruit, self._moves.now)
+            cause = yield from self._pick(fruit, ways, plan)
+            self._suction = False
+            yield from self._moves.wait(RELEASE_TIME)
+            self._finished = self._record("missed" if cause else "picked", cause)
+        self.activity = "finished"
+
+    def _pick(self, fruit: Fruit, ways: Sequence[Approach], plan: Plan) -> Steps[str | None]:
+        """Take one fruit to the bin. Returns why that failed, if it did."""
+        moves, radius = self._moves, round(fruit.diameter / 2, 3)
+        self.activity = "reaching"
+        reached = yield from self._go(lambda: [way.joints for way in ways], plan=plan)
+        if reached is None:
+            return "path blocked"
+        self.activity, self._suction = "grasping", True
+        cause = yield from moves.approach(fruit, ways[reached])
+        self.activity, self._suction = "withdrawing", cause is None
+        yield from moves.withdraw(ways[reached])
+        if cause or not moves.state.holding:
+            return cause or "slipped while detaching"
+        self.activity = "carrying"
+        if (yield from self._go_to_bin(radius)) is None:
+            return "no path to the bin"
+        return None if moves.state.holding else "dropped on the way"
+
+    def _choose(self) -> Steps[tuple[Fruit, list[Approach], Plan] | None]:
+        """The best fruit that has both a way in and a path to it."""
+        moves, self.activity = self._moves, "choosing"
+        self._set_aside = {track: until for track, until in self._set_aside.items() if until > moves.now}
+        for fruit in rank_fruit(moves.view.fruits, self._tried, moves.now, self._settings):
+            if fruit.track not in self._set_aside:
+                ways = find_approaches(self._planner, moves.view.scene, fruit, moves.state.joints)
+                if ways and (plan := (yield from moves.plan([way.joints for way in ways]))):
+                    return fruit, ways, plan
+                self._set_aside[fruit.track] = moves.now + SET_ASIDE_TIME
+                yield
+        return None
+
+    def _look_again(self) -> Steps[tuple[Fruit, list[Approach], Plan] | None]:
+        """Take the arm out of the canopy, and give every fruit one more chance."""
+        self.activity = "looking"
+        yield from self._go_to_bin(0.0)
+        yield from self._moves.wait(LOOK_TIME)
+        self._set_aside.clear()
+        return (yield from self._choose())
+
+    def _go_to_bin(self, held_radius: float) -> Steps[int | None]:
+        moves = self._moves
+        return self._go(
+            lambda: release_goals(self._planner, moves.view.scene, moves.state.joints, held_radius), held_radius
+        )
+
+    def _go(
+        self, goals: Callable[[], list[Array]], held_radius: float = 0.0, plan: Plan | None = None
+    ) -> Steps[int | None]:
+        """Reach one of the goals and say which, planning again whenever the arm has had to stop."""
+        for _ in range(REPLANS):
+            plan = plan or (yield from self._moves.plan(goals(), held_radius))
+            if plan:
+                self.path = plan.trajectory
+                if (yield from self._moves.travel(plan, held_radius)):
+                    return plan.goal
+            plan = None
+        return None
+
+    def _record(self, outcome: str, cause: str | None) -> Attempt:
+        assert self._current
+        (fruit, began), moves = self._current, self._moves
+        plan_times, moves.plan_times, self._current = moves.plan_times, [], None
+        return Attempt(
+            fruit.track,
+            fruit.centre.tolist(),
+            fruit.diameter,
+            outcome,
+            cause,
+            began,
+            moves.now,
+            [1000 * t for t in plan_times],
+        )

@@ -1,0 +1,95 @@
+"""Feeds a plan to the controller in short pieces, each of which ends at rest on the checked path.
+
+Pieces are stamped with the plan's own time and begin in the past. A controller therefore joins
+each one where the last left off, however late it arrives, rather than restarting from the
+measured position, which lags and would make the arm step back.
+"""
+
+import numpy as np
+
+from yolov8b_star.trajectory import Trajectory
+from yolov8b_star.values import Array
+
+LEAD = 0.1
+"""A change of plan takes effect this long after it is made, which lets the goal arrive first."""
+PERIOD = 0.1
+HORIZON = 0.4
+"""A piece follows the plan for this long, then brakes unless it has been replaced."""
+SETTLE = 0.05
+BRAKE_TIMES = 0.05 * 1.35 ** np.arange(14)
+MIN_KNOT_GAP = 0.002
+
+
+def cut(plan: Trajectory, start: float, end: float) -> Trajectory:
+    """The same curve between two times."""
+    inner = plan.times[(plan.times > start + MIN_KNOT_GAP) & (plan.times < end - MIN_KNOT_GAP)]
+    times = np.concatenate([[start], inner, [end]])
+    return Trajectory(times, *plan.sample(times))
+
+
+def join(first: Trajectory, second: Trajectory) -> Trajectory:
+    """`first`, then `second`, which starts when and where `first` ends."""
+    return Trajectory(
+        np.append(first.times[:-1], second.times),
+        np.vstack([first.positions[:-1], second.positions]),
+        np.vstack([first.velocities[:-1], second.velocities]),
+    )
+
+
+def braking(plan: Trajectory, start: float, acceleration: float) -> Trajectory:
+    """The quickest stop along the plan's own path: its clock slows evenly to a halt."""
+    for duration in BRAKE_TIMES:
+        ahead = cut(plan, start, start + duration / 2)
+        rates = np.sqrt(np.maximum(1 - 2 * (ahead.times - start) / duration, 0))
+        rates[-1] = 0
+        stop = Trajectory(start + duration * (1 - rates), ahead.positions, ahead.velocities * rates[:, None])
+        if stop.peak_acceleration() <= acceleration:
+            break
+    return stop
+
+
+class Motion:
+    """What the arm has been told to do. `interrupted` says that it will stop short of the last plan's end."""
+
+    def __init__(self, joints: Array, now: float, acceleration: float) -> None:
+        self.plan = self._sent = Trajectory.resting(joints, now)
+        self.interrupted = False
+        self._acceleration = acceleration
+        self._sent_at, self._follows_until, self._is_new = -np.inf, np.inf, False
+
+    def is_settled(self, time: float) -> bool:
+        return time >= self.plan.end + SETTLE
+
+    def start(self, trajectory: Trajectory, now: float) -> None:
+        """From rest, begin a trajectory whose own clock starts at 0."""
+        self.plan = Trajectory.resting(trajectory.positions[0], now)
+        self.divert(trajectory.later(now + LEAD - trajectory.times[0]), now)
+
+    def divert(self, trajectory: Trajectory, now: float) -> None:
+        """Switch to a trajectory that starts from the plan's state at `now + LEAD`."""
+        self.plan = join(cut(self.plan, now - LEAD, now + LEAD), trajectory)
+        self.interrupted, self._is_new = False, True
+
+    def brake(self, now: float) -> None:
+        """Come to rest along the path."""
+        if not self.interrupted and self.plan.end > now + LEAD:
+            self.divert(braking(self.plan, now + LEAD, self._acceleration), now)
+            self.interrupted = True
+
+    def catch_up(self, now: float) -> None:
+        """Call first in each step. If the last piece was not replaced in time, the arm is braking: accept that."""
+        if now + LEAD > self._follows_until:
+            self.plan, self.interrupted, self._follows_until = self._sent, True, np.inf
+
+    def piece(self, now: float) -> Trajectory | None:
+        """The next goal for the controller, if one is due."""
+        if not self._is_new and (self._follows_until == np.inf or now < self._sent_at + PERIOD):
+            return None
+        if self.interrupted or self.plan.end <= now + HORIZON + PERIOD:
+            self._sent, self._follows_until = cut(self.plan, now - LEAD / 2, max(self.plan.end, now + HORIZON)), np.inf
+        else:
+            self._follows_until = now + HORIZON
+            stop = braking(self.plan, self._follows_until, self._acceleration)
+            self._sent = join(cut(self.plan, now - LEAD / 2, self._follows_until), stop)
+        self._sent_at, self._is_new = now, False
+        return self._sent

@@ -1,0 +1,153 @@
+"""The arm's moves, as generators that yield whenever they must wait for the next observation."""
+
+import time
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+
+from yolov8b_star.harvest.choice import MAX_APPROACH_TURN, STANDOFF, Approach
+from yolov8b_star.harvest.motion import LEAD, Motion
+from yolov8b_star.planning.planner import Plan, Planner
+from yolov8b_star.planning.scene import Scene
+from yolov8b_star.planning.timing import time_path
+from yolov8b_star.trajectory import Trajectory
+from yolov8b_star.values import ArmState, Array, Canopy, Forecast, Fruit
+
+Result = TypeVar("Result")
+Steps: TypeAlias = Generator[None, None, Result]
+
+APPROACH_SPEED = 0.2
+"""The cup's limit near a fruit, well under the 0.3 m/s that bruises."""
+FOLLOW_TIME, AIM_AHEAD = 0.3, 0.2
+"""Each correction would reach the fruit in FOLLOW_TIME. Repeated, they trail their aim by AIM_AHEAD."""
+SEAL_TIMEOUT = 1.2
+FIRST_GAP, LAST_GAP = 0.004, -0.002
+"""The cup waits this far from the fruit's surface, closing in until the timeout."""
+MAX_DRIFT = 0.07
+TWIST, PULL = np.radians(72), 0.038
+
+
+@dataclass(frozen=True)
+class View:
+    """The latest that perception knows."""
+
+    fruits: tuple[Fruit, ...]
+    canopy: Canopy
+    forecast: Forecast
+
+    @cached_property
+    def scene(self) -> Scene:
+        return Scene.of(self.canopy, self.fruits, self.forecast)
+
+
+class Moves:
+    """Moves the arm. The owner refreshes `now`, `state` and `view` before resuming a generator."""
+
+    def __init__(self, planner: Planner, now: float, state: ArmState, view: View) -> None:
+        self.planner, self.now, self.state, self.view = planner, now, state, view
+        self.motion = Motion(state.joints, now, planner.settings.acceleration)
+        self.plan_times: list[float] = []
+        self.thought = False
+        """Set by any long computation. The generator then yields, to learn the time before it moves."""
+
+    def wait(self, seconds: float) -> Steps[None]:
+        end = self.now + seconds
+        while self.now < end:
+            yield
+
+    def settle(self) -> Steps[None]:
+        """Wait until the arm has been measured at rest."""
+        while not self.motion.is_settled(self.state.stamp):
+            yield
+
+    def plan(self, goals: Sequence[Array], held_radius: float = 0.0) -> Steps[Plan | None]:
+        """Plan from the measured state."""
+        began = time.perf_counter()
+        plan = self.planner.plan(self.view.scene, self.state.joints, goals, held_radius)
+        if plan:
+            self.plan_times.append(time.perf_counter() - began)
+        self.thought = True
+        yield
+        return plan
+
+    def travel(self, plan: Plan, held_radius: float = 0.0) -> Steps[bool]:
+        """Follow a plan, checking the rest of it against each new view. False if the arm had to stop short."""
+        if np.abs(plan.trajectory.positions[0] - self.state.joints).max() > 0.01:
+            return False
+        self.motion.start(plan.trajectory, self.now)
+        checked = self.view
+        while not self.motion.is_settled(self.state.stamp):
+            if self.view.forecast is not checked.forecast and not self.motion.interrupted:
+                checked = self.view
+                if not self._is_clear(self.motion.plan, held_radius=held_radius):
+                    self.motion.brake(self.now)
+            yield
+        return not self.motion.interrupted
+
+    def approach(self, fruit: Fruit, way: Approach) -> Steps[str | None]:
+        """Close in on a fruit, steering to where each new forecast puts it. Returns what went wrong, if anything."""
+        speed = APPROACH_SPEED * self.planner.settings.speed
+        arrival, steered_by, cause = self.now + LEAD + 1.6 * STANDOFF / speed, None, "no seal"
+        centre = fruit.centre
+        while not self.state.holding and self.now < arrival + SEAL_TIMEOUT:
+            if self.view.forecast is not steered_by:
+                steered_by = self.view.forecast
+                expected = steered_by.position(fruit.track, max(arrival, self.now + LEAD + AIM_AHEAD))
+                known = (other.centre for other in self.view.fruits if other.track == fruit.track)
+                centre = next(known, centre) if expected is None else expected
+                gap = np.interp(self.now, (arrival, arrival + SEAL_TIMEOUT / 2), (FIRST_GAP, LAST_GAP))
+                point = centre - way.direction * (fruit.diameter / 2 + gap)
+                if np.linalg.norm(centre - fruit.centre) > MAX_DRIFT:
+                    cause = "fruit moved away"
+                    break
+                if not self._steer(point, way.direction, arrival, speed, replace(fruit, centre=centre)):
+                    cause = "approach blocked"
+                    break
+            yield
+        self.motion.brake(self.now)
+        yield from self.settle()
+        return None if self.state.holding else cause
+
+    def withdraw(self, way: Approach) -> Steps[None]:
+        """Back out along the line that the cup came in by, twisting first if it holds a fruit."""
+        outside, inside = way.joints.copy(), self.state.joints
+        waypoints = [outside]
+        if self.state.holding:
+            outside[-1] = inside[-1] - np.copysign(TWIST, inside[-1])
+            pulled = inside + (outside - inside) * PULL / STANDOFF
+            waypoints.insert(0, np.append(pulled[:-1], outside[-1]))
+        while True:
+            path = np.array([self.state.joints, *waypoints])
+            self.motion.start(time_path(self.planner.arm, path, self.planner.limits), self.now)
+            yield from self.settle()
+            if not self.motion.interrupted:
+                return
+            waypoints = [outside]
+
+    def _steer(self, point: Array, direction: Array, arrival: float, speed: float, target: Fruit) -> bool:
+        start = self.now + LEAD
+        joints, velocities = self.motion.plan.sample(start)
+        goal = self.planner.aimer.nearest(point, direction, joints, MAX_APPROACH_TURN)
+        if goal is None:
+            return False
+        limits = replace(self.planner.limits, tool_speed=speed)
+        for duration in max(arrival - start, FOLLOW_TIME) * 1.15 ** np.arange(12):
+            curve = Trajectory(
+                np.array([start, start + duration]), np.array([joints, goal]), np.array([velocities, 0 * goal])
+            )
+            if limits.excess(self.planner.arm, curve) <= 1.05:
+                is_clear = self._is_clear(curve, target)
+                if is_clear:
+                    self.motion.divert(curve, self.now)
+                return is_clear
+        return False
+
+    def _is_clear(self, trajectory: Trajectory, target: Fruit | None = None, held_radius: float = 0.0) -> bool:
+        """Whether the rest of a move touches nothing. The margin is there to be used up by what is learned later."""
+        body, field = self.planner.prepare(
+            self.view.scene, trajectory.sample(self.now)[0], target, held_radius, margin=0.0
+        )
+        return self.planner.is_clear(body, field, trajectory, max(self.now, trajectory.times[0]))

@@ -1,0 +1,25 @@
+"""Each stage as the config describes it, for both wirings. A node loads only its own stage's libraries."""
+
+from typing import TYPE_CHECKING
+
+import yolov8b_star
+from yolov8b_star.config import Config
+from yolov8b_star.values import Array
+
+if TYPE_CHECKING:
+    from yolov8b_star.arm import Arm
+    from yolov8b_star.perception.detector import Detector
+    from yolov8b_star.perception.localizer import Localizer
+    from yolov8b_star.sway.predictor import SwayPredictor
+
+
+def make_detector(config: Config, threads: int) -> "Detector":
+    return yolov8b_star.Detector(config.detector.weights, config.detector.min_score, threads)
+
+
+def make_localizer(config: Config, base_from_camera: Array, arm: "Arm") -> "Localizer":
+    return yolov8b_star.Localizer(base_from_camera, arm, config.localizer.radius)
+
+
+def make_predictor(config: Config) -> "SwayPredictor":
+    return yolov8b_star.SwayPredictor(config.sway.weights, hold=config.sway.forecast == "none")

@@ -1,0 +1,1 @@
+"""From a scene and goals to a timed, checked trajectory."""

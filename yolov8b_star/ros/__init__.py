@@ -1,0 +1,1 @@
+"""The ROS 2 wiring: nodes convert messages and call the core."""

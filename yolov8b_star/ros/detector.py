@@ -1,0 +1,28 @@
+"""The detector's node."""
+
+from sensor_msgs.msg import Image
+from vision_msgs.msg import Detection2DArray
+
+from yolov8b_star.harvest.stack import make_detector
+from yolov8b_star.perception.drawing import draw_detections
+from yolov8b_star.ros import graph, images, messages
+from yolov8b_star.ros.node import StackNode
+
+
+class DetectorNode(StackNode):
+    """Colour images in, boxes out. Only the newest image waits."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._detector = make_detector(self.config, threads=1)
+        self._boxes = self.create_publisher(Detection2DArray, graph.DETECTIONS, 1)
+        self._drawing = self.create_publisher(Image, graph.DRAWING, 1)
+        self.follow(Image, self.driver(graph.COLOUR), self._on_image)
+
+    def _on_image(self, message: Image) -> None:
+        with self.timed():
+            rgb = images.read_colour(message)
+            found = self._detector(rgb)
+            self._boxes.publish(messages.detections_message(message.header, found))
+        if self._drawing.get_subscription_count():
+            self._drawing.publish(images.image_message(message.header, draw_detections(rgb, found)))

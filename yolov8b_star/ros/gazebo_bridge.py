@@ -1,0 +1,150 @@
+"""Gazebo behind the topics, services and actions of real drivers, with the referee beside it."""
+
+import tempfile
+import time
+from collections import deque
+from pathlib import Path
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import CameraInfo, Image, JointState
+from std_msgs.msg import Bool
+from std_srvs.srv import SetBool
+from trajectory_msgs.msg import JointTrajectory
+from vision_msgs.msg import Detection3DArray
+
+from yolov8b_star.arm import Arm
+from yolov8b_star.errors import HarvestError
+from yolov8b_star.ros import graph, images, messages
+from yolov8b_star.ros.description import RobotDescriber
+from yolov8b_star.ros.node import LATCHED, StackNode
+from yolov8b_star.ros.trajectory_server import TrajectoryServer
+from yolov8b_star.sim import camera
+from yolov8b_star.sim.gazebo import Gazebo
+from yolov8b_star.sim.orchard import plant, stream
+from yolov8b_star.sim.sdf import world_file
+from yolov8b_star.sim.station import choose_stations
+from yolov8b_star.sim.trial import Trial
+from yolov8b_star.values import Array, Fruit
+
+CLOCK_TICKS, TF_TICKS = 2, 4
+CALLBACKS_PER_TICK = 2
+DISCOVERY_TIME, START_TIMEOUT, FAREWELL_TIME = 2.0, 600.0, 3.0
+
+
+class GazeboBridgeNode(StackNode):
+    """Steps Gazebo no faster than real time. The clock starts once the stack's nodes are ready."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._clocks = self.create_publisher(Clock, "/clock", 1)
+        self._refuse_company()
+        arm, orchard = Arm(), plant(self.config.sim)
+        self._describer = RobotDescriber(self, arm) if self.setting("describe_robot", True) else None
+        self._joint_states = self.create_publisher(JointState, self.driver(graph.JOINT_STATES), 100)
+        self._holding = self.create_publisher(Bool, self.driver(graph.HOLDING), LATCHED)
+        self._colour, self._depth = (
+            self.create_publisher(Image, self.driver(topic), 2) for topic in (graph.COLOUR, graph.DEPTH)
+        )
+        self._info = self.create_publisher(CameraInfo, self.driver(graph.CAMERA_INFO), 2)
+        stations = choose_stations(orchard, 1)
+        self._scratch = tempfile.TemporaryDirectory(prefix="yolov8b_star_")
+        path = world_file(orchard, arm, stations[0], Path(self._scratch.name))
+        self.get_logger().info(f"loading {path}")
+        self._gazebo = Gazebo(path, orchard, arm.joint_names)
+        self._trial = Trial(self.config, self.run_folder, orchard, arm, stations, self._gazebo)
+        self._server = TrajectoryServer(self, self._trial.world)
+        self._noise, self._was_holding = stream(orchard.seed, "camera"), False
+        self._exposures: deque[int] = deque()
+        self._unready = set(graph.STACK)
+        self._fruits: tuple[Fruit, ...] = ()
+        self._path: Array | None = None
+        self.create_service(SetBool, self.driver(graph.SUCTION), self._on_suction)
+        self.create_subscription(Detection3DArray, graph.FRUITS, self._on_fruits, 5)
+        self.create_subscription(JointTrajectory, graph.PLAN, self._on_plan, LATCHED)
+
+    def run(self) -> None:
+        self._await_stack()
+        self._holding.publish(Bool(data=False))
+        while not self.ending:
+            for _ in range(CALLBACKS_PER_TICK):
+                self.executor.spin_once(timeout_sec=0)
+            self._tick()
+
+    def close(self) -> None:
+        deadline = time.monotonic() + FAREWELL_TIME
+        while self.count_publishers(self.resolve_topic_name(graph.PLAN)) and time.monotonic() < deadline:
+            time.sleep(0.05)  # The summary counts the attempt that the planner logs as it leaves.
+        self._trial.close()
+        self._gazebo.close()
+        self._scratch.cleanup()
+
+    def _refuse_company(self) -> None:
+        """/clock and /tf are shared by all, so a simulation would confuse a real robot or another simulation."""
+        time.sleep(DISCOVERY_TIME)
+        for topic, own in (
+            ("/joint_states", 0),
+            ("/clock", 1),
+            (self.resolve_topic_name(self.driver(graph.JOINT_STATES)), 0),
+        ):
+            if self.count_publishers(topic) > own:
+                raise HarvestError(
+                    f"another robot or simulation publishes {topic} here; stop it, or set another ROS_DOMAIN_ID"
+                )
+
+    def _await_stack(self) -> None:
+        def on_diagnostics(message: DiagnosticArray) -> None:
+            self._unready -= {status.name for status in message.status if status.level == DiagnosticStatus.OK}
+
+        subscription = self.create_subscription(DiagnosticArray, "/diagnostics", on_diagnostics, 10)
+        deadline = time.monotonic() + START_TIMEOUT
+        while self._unready and not self.ending:
+            self.executor.spin_once(timeout_sec=0.1)
+            if time.monotonic() > deadline:
+                raise HarvestError(f"{', '.join(sorted(self._unready))} did not become ready; see /diagnostics")
+        self.destroy_subscription(subscription)
+        self.get_logger().info("the orchard is running")
+
+    def _tick(self) -> None:
+        world = self._trial.world
+        if camera.is_due(world.ticks + 1):
+            self._gazebo.place_fruit(world.crop.centres)
+            self._exposures.append(world.ticks + 1)
+        self._trial.step()
+        self._server.update()
+        stamp = messages.header(world.time, "")
+        if world.ticks % CLOCK_TICKS == 0:
+            self._clocks.publish(Clock(clock=stamp.stamp))
+        if world.arm_state.holding != self._was_holding:
+            self._was_holding = world.arm_state.holding
+            self._holding.publish(Bool(data=self._was_holding))
+        positions, velocities = world.joints.tolist(), world.velocities.tolist()
+        self._joint_states.publish(
+            JointState(header=stamp, name=world.arm.joint_names, position=positions, velocity=velocities)
+        )
+        if self._describer and world.ticks % TF_TICKS == 0:
+            self._describer.publish(world.time, world.joints)
+        if self._exposures and self._exposures[0] + camera.LATENCY_TICKS <= world.ticks:
+            self._publish_frame(self._exposures.popleft())
+
+    def _publish_frame(self, tick: int) -> None:
+        """Waits for the renderer, so that a slow computer slows the world rather than the camera."""
+        frame = camera.sense(*self._gazebo.take_image_of(tick), self._noise)
+        header = messages.header(frame.stamp, camera.CAMERA_FRAME)
+        self._info.publish(images.info_message(header, frame.intrinsics))
+        self._colour.publish(images.image_message(header, frame.rgb))
+        self._depth.publish(images.image_message(header, frame.depth))
+        if self._trial.video:
+            self._trial.video.add(frame, self._fruits, self._path, self._trial.referee.picked)
+
+    def _on_suction(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
+        self._trial.world.suction, response.success = request.data, True
+        return response
+
+    def _on_fruits(self, message: Detection3DArray) -> None:
+        self._fruits = messages.read_fruits(message)
+        self._trial.referee.score_fruit(messages.seconds(message.header.stamp), self._fruits)
+
+    def _on_plan(self, message: JointTrajectory) -> None:
+        self._path = np.array([point.positions for point in message.points])

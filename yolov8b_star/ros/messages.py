@@ -1,0 +1,170 @@
+"""The stages' values as standard messages, and back."""
+
+import array
+from collections.abc import Sequence
+
+import numpy as np
+from builtin_interfaces.msg import Duration, Time
+from geometry_msgs.msg import Point, TransformStamped
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+from sensor_msgs.msg import JointState, PointCloud2, PointField
+from std_msgs.msg import Header
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+from vision_msgs.msg import Detection2D, Detection2DArray, Detection3D, Detection3DArray, ObjectHypothesisWithPose
+
+from yolov8b_star.trajectory import Trajectory
+from yolov8b_star.values import BASE_FRAME, Array, Detections, Forecast, Fruit, Tracks
+
+
+def seconds(stamp: Time | Duration) -> float:
+    return stamp.sec + stamp.nanosec * 1e-9
+
+
+def _split(time: float) -> dict[str, int]:
+    return dict(zip(("sec", "nanosec"), divmod(round(time * 1e9), 10**9), strict=True))
+
+
+def header(time: float, frame: str = BASE_FRAME) -> Header:
+    return Header(stamp=Time(**_split(time)), frame_id=frame)
+
+
+def point(xyz: Array) -> Point:
+    return Point(x=float(xyz[0]), y=float(xyz[1]), z=float(xyz[2]))
+
+
+def transform_message(time: float, parent: str, child: str, parent_from_child: Array) -> TransformStamped:
+    message = TransformStamped(header=header(time, parent), child_frame_id=child)
+    shift, turn = message.transform.translation, message.transform.rotation
+    shift.x, shift.y, shift.z = parent_from_child[:3, 3].tolist()
+    turn.x, turn.y, turn.z, turn.w = Rotation.from_matrix(parent_from_child[:3, :3]).as_quat().tolist()
+    return message
+
+
+def read_joints(message: JointState, names: Sequence[str]) -> Array | None:
+    """The named joints in that order, or None if the message lacks one or holds NaN."""
+    positions = dict(zip(message.name, message.position, strict=False))
+    joints = np.array([positions.get(name, np.nan) for name in names])
+    return joints if np.isfinite(joints).all() else None
+
+
+def _hypothesis(name: str, score: float) -> ObjectHypothesisWithPose:
+    result = ObjectHypothesisWithPose()
+    result.hypothesis.class_id, result.hypothesis.score = name, float(score)
+    return result
+
+
+def detections_message(source: Header, found: Detections) -> Detection2DArray:
+    message = Detection2DArray(header=source)
+    for (left, top, right, bottom), score, label in zip(
+        found.boxes_xyxy.tolist(), found.scores, found.labels, strict=True
+    ):
+        detection = Detection2D(header=source, results=[_hypothesis(label, score)])
+        box = detection.bbox
+        box.center.position.x, box.center.position.y = (left + right) / 2, (top + bottom) / 2
+        box.size_x, box.size_y = right - left, bottom - top
+        message.detections.append(detection)
+    return message
+
+
+def read_detections(message: Detection2DArray) -> Detections:
+    boxes = [detection.bbox for detection in message.detections]
+    middles = np.reshape([(box.center.position.x, box.center.position.y) for box in boxes], (-1, 2))
+    halves = np.reshape([(box.size_x, box.size_y) for box in boxes], (-1, 2)) / 2
+    best = [detection.results[0].hypothesis for detection in message.detections]
+    corners = np.hstack([middles - halves, middles + halves])
+    return Detections(corners, np.array([guess.score for guess in best]), tuple(guess.class_id for guess in best))
+
+
+def fruits_message(stamp: float, fruits: Sequence[Fruit]) -> Detection3DArray:
+    """Each fruit's own header says when it was last seen. Its results are `ripe` and `visible`, as shares."""
+    message = Detection3DArray(header=header(stamp))
+    for fruit in fruits:
+        results = [_hypothesis("ripe", fruit.ripeness), _hypothesis("visible", fruit.visible)]
+        detection = Detection3D(header=header(fruit.seen_at), id=str(fruit.track), results=results)
+        detection.bbox.center.position = results[0].pose.pose.position = point(fruit.centre)
+        detection.bbox.size.x = detection.bbox.size.y = detection.bbox.size.z = fruit.diameter
+        results[0].pose.covariance.reshape(6, 6)[:3, :3] = fruit.covariance
+        message.detections.append(detection)
+    return message
+
+
+def read_fruits(message: Detection3DArray) -> tuple[Fruit, ...]:
+    fruits = []
+    for detection in message.detections:
+        (ripe, visible), at = detection.results, detection.bbox.center.position
+        centre, covariance = np.array([at.x, at.y, at.z]), np.reshape(ripe.pose.covariance, (6, 6))[:3, :3]
+        shares = (ripe.hypothesis.score, visible.hypothesis.score)
+        fruits.append(
+            Fruit(
+                int(detection.id), centre, covariance, detection.bbox.size.x, *shares, seconds(detection.header.stamp)
+            )
+        )
+    return tuple(fruits)
+
+
+def cloud_message(stamp: float, points: Array, **extra: ArrayLike) -> PointCloud2:
+    """Points with extra fields, each float32 but for `track`, which is uint32."""
+    columns = {"x": points[:, 0], "y": points[:, 1], "z": points[:, 2], **extra}
+    table = np.empty(len(points), [(name, "<u4" if name == "track" else "<f4") for name in columns])
+    fields = []
+    for index, (name, values) in enumerate(columns.items()):
+        table[name] = values
+        fields.append(
+            PointField(
+                name=name,
+                offset=4 * index,
+                count=1,
+                datatype=PointField.UINT32 if name == "track" else PointField.FLOAT32,
+            )
+        )
+    layout = {
+        "height": 1,
+        "width": len(table),
+        "point_step": table.itemsize,
+        "row_step": table.nbytes,
+        "is_dense": True,
+    }
+    return PointCloud2(header=header(stamp), fields=fields, data=array.array("B", table.tobytes()), **layout)
+
+
+def read_cloud(message: PointCloud2) -> tuple[Array, Array]:
+    """The points of a `cloud_message`, and the table of all its fields."""
+    table = np.frombuffer(
+        message.data, [(field.name, "<u4" if field.name == "track" else "<f4") for field in message.fields]
+    )
+    return np.stack([table["x"], table["y"], table["z"]], axis=1, dtype=float), table
+
+
+def tracks_message(tracks: Tracks) -> PointCloud2:
+    return cloud_message(tracks.stamp, tracks.points, track=tracks.ids)
+
+
+def read_tracks(message: PointCloud2) -> Tracks:
+    points, table = read_cloud(message)
+    return Tracks(seconds(message.header.stamp), table["track"].astype(int), points)
+
+
+def forecast_message(forecast: Forecast) -> PointCloud2:
+    tracks, ahead = np.repeat(forecast.ids, len(forecast.ahead)), np.tile(forecast.ahead, len(forecast.ids))
+    return cloud_message(
+        forecast.stamp, forecast.mean.reshape(-1, 3), track=tracks, ahead=ahead, spread=forecast.spread.ravel()
+    )
+
+
+def read_forecast(message: PointCloud2) -> Forecast:
+    points, table = read_cloud(message)
+    ahead = np.unique(table["ahead"]).astype(float) if len(table) else np.zeros(1)
+    rows = table.reshape(-1, len(ahead))
+    stamp = seconds(message.header.stamp)
+    return Forecast(
+        stamp, rows["track"][:, 0].astype(int), ahead, points.reshape(-1, len(ahead), 3), rows["spread"].astype(float)
+    )
+
+
+def trajectory_message(trajectory: Trajectory, joint_names: list[str]) -> JointTrajectory:
+    """Stamped with the trajectory's first time."""
+    delays = (Duration(**_split(time)) for time in (trajectory.times - trajectory.times[0]).tolist())
+    rows = zip(trajectory.positions.tolist(), trajectory.velocities.tolist(), delays, strict=True)
+    points = [JointTrajectoryPoint(positions=q, velocities=v, time_from_start=delay) for q, v, delay in rows]
+    return JointTrajectory(header=header(float(trajectory.times[0])), joint_names=joint_names, points=points)

@@ -1,0 +1,133 @@
+"""The planner's node: the pick cycle between perception's topics and the drivers."""
+
+import time
+from functools import partial
+from typing import Any
+
+from sensor_msgs.msg import PointCloud2
+from std_srvs.srv import Trigger
+from trajectory_msgs.msg import JointTrajectory
+from vision_msgs.msg import Detection3DArray
+from visualization_msgs.msg import MarkerArray
+
+from yolov8b_star.arm import Arm
+from yolov8b_star.errors import HarvestError
+from yolov8b_star.harvest.harvester import Harvester
+from yolov8b_star.harvest.log import RunLog
+from yolov8b_star.harvest.moves import View
+from yolov8b_star.planning.planner import Planner
+from yolov8b_star.ros import graph, messages
+from yolov8b_star.ros.arm_listener import ArmListener
+from yolov8b_star.ros.drivers import Drivers
+from yolov8b_star.ros.markers import markers_message
+from yolov8b_star.ros.node import LATCHED, StackNode
+from yolov8b_star.trajectory import Trajectory
+from yolov8b_star.values import Canopy
+
+PERIOD, MARKER_PERIOD = 0.02, 0.25
+GIVE_UP_TIME = 15.0
+"""The run ends after this long without a fresh forecast."""
+INPUTS = {
+    graph.FRUITS: Detection3DArray,
+    graph.CANOPY: PointCloud2,
+    graph.FREE_SPACE: PointCloud2,
+    graph.FORECAST: PointCloud2,
+}
+
+
+class PlannerNode(StackNode):
+    """Moves nothing until `start` is called or `autostart` is set, and ends when the harvest is done."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.activity = None
+        self._paused = not self.setting("autostart", False)
+        self._latest: dict[str, Any] = {}
+        self._view: View | None = None
+        self._harvester: Harvester | None = None
+        self._shown_path: Trajectory | None = None
+        self._heard_at: float | None = None
+        self._clock_is_stale = False
+        self._paths = self.create_publisher(JointTrajectory, graph.PLAN, LATCHED)
+        self._markers = self.create_publisher(MarkerArray, graph.MARKERS, 1)
+        self._listener = ArmListener(self, self._on_arm, lambda state: self._log.add_joints(state))
+        for topic, kind in INPUTS.items():
+            self.follow(kind, topic, partial(self._latest.__setitem__, topic))
+        self.create_service(Trigger, "start", partial(self._set_paused, False))
+        self.create_service(Trigger, "stop", partial(self._set_paused, True))
+
+    def run(self) -> None:
+        super().run()
+        if not (self._harvester and self._harvester.done):
+            raise KeyboardInterrupt  # Status 0 says that the harvest is done.
+
+    def close(self) -> None:
+        if self._harvester:
+            if attempt := self._harvester.abandon():
+                self._log.add_attempt(attempt)
+            self._log.close()
+
+    def _on_arm(self, arm: Arm) -> None:
+        planner = Planner(arm, self.config.planner)
+        planner.warm_up()
+        self._arm, self._drivers, self._log = (
+            arm,
+            Drivers(self, arm.joint_names),
+            RunLog(self.run_folder, arm.joint_names),
+        )
+        self._harvester = Harvester(planner, self.config.harvest)
+        self.activity = self._harvester.activity
+        self.create_timer(PERIOD, partial(self._step, self._harvester))
+        self.create_timer(MARKER_PERIOD, self._draw)
+
+    def _set_paused(self, paused: bool, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        self._paused = paused
+        response.success, response.message = True, "braking; call start to carry on" if paused else "harvesting"
+        return response
+
+    def _step(self, harvester: Harvester) -> None:
+        if self._clock_is_stale:  # A simulated clock stands still during a slow step; let it catch up.
+            self._clock_is_stale = False
+            return
+        began, now = time.monotonic(), self.now()
+        self._drivers.check()
+        view = self._refresh_view(now)
+        if view is None or not self._listener.states or not self._drivers.are_ready():
+            return
+        harvester.paused = self._paused
+        with self.timed():
+            command = harvester.step(now, self._listener.states[-1], view)
+        if command.goal:
+            self._drivers.move(command.goal)
+        self._drivers.set_suction(command.suction)
+        if command.finished_attempt:
+            self.get_logger().info(self._log.add_attempt(command.finished_attempt))
+        if harvester.path and harvester.path is not self._shown_path:
+            self._shown_path = harvester.path
+            self._paths.publish(messages.trajectory_message(harvester.path, self._arm.joint_names))
+        self.activity = "stopped" if self._paused else harvester.activity
+        self.ending |= harvester.done
+        self._clock_is_stale = time.monotonic() - began > 2 * PERIOD
+
+    def _refresh_view(self, now: float) -> View | None:
+        latest = self._latest
+        if len(latest) == len(INPUTS):
+            canopy = Canopy(
+                messages.read_cloud(latest[graph.CANOPY])[0], messages.read_cloud(latest[graph.FREE_SPACE])[0]
+            )
+            self._view = View(
+                messages.read_fruits(latest[graph.FRUITS]), canopy, messages.read_forecast(latest.pop(graph.FORECAST))
+            )
+            self._heard_at = now
+        elif self._heard_at is None:
+            self._heard_at = now
+        elif now - self._heard_at > GIVE_UP_TIME:
+            raise HarvestError(
+                f"no forecast for {GIVE_UP_TIME:.0f} s; /diagnostics says which node is waiting, and for what"
+            )
+        return self._view
+
+    def _draw(self) -> None:
+        if self._view and self._markers.get_subscription_count():
+            tool_path = self._arm.base_from_tip(self._shown_path.positions)[:, :3, 3] if self._shown_path else None
+            self._markers.publish(markers_message(self._view.fruits, self.config.harvest.min_ripeness, tool_path))

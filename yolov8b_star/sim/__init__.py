@@ -1,0 +1,1 @@
+"""The simulators and their referee: the only code that knows the truth."""

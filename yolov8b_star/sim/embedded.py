@@ -1,0 +1,118 @@
+"""The whole stack and a simulated orchard in one process, repeatable from a seed."""
+
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+from yolov8b_star.arm import Arm
+from yolov8b_star.calibration.file import Calibration
+from yolov8b_star.config import Config
+from yolov8b_star.errors import HarvestError
+from yolov8b_star.harvest.harvester import Command, Harvester
+from yolov8b_star.harvest.log import RunLog
+from yolov8b_star.harvest.moves import View
+from yolov8b_star.harvest.stack import make_detector, make_localizer, make_predictor
+from yolov8b_star.planning.planner import Planner
+from yolov8b_star.sim import camera
+from yolov8b_star.sim.controller import Goal
+from yolov8b_star.sim.meshes import dress
+from yolov8b_star.sim.orchard import plant, stream
+from yolov8b_star.sim.raster import Light, Renderer
+from yolov8b_star.sim.station import BASE_FROM_CAMERA, choose_stations
+from yolov8b_star.sim.trial import Trial
+from yolov8b_star.sim.world import LinearPhysics
+from yolov8b_star.values import Frame
+
+# The world does not wait for the stack. Each stage is charged a fixed time, no less than its
+# measured 95th percentile (docs/benchmarks.md), so that runs repeat.
+PERCEPTION_TICKS = 4
+"""The detector, the localizer and the sway predictor together."""
+STEP_TICKS, PLANNING_TICKS = 2, 20
+
+
+class EmbeddedHarvest:
+    """One run, whose config and folder come from `prepare_run`."""
+
+    def __init__(self, config: Config, folder: Path, station_count: int, say: Callable[[str], None]) -> None:
+        self._config, self._say = config, say
+        orchard, self._arm = plant(config.sim), Arm()
+        self._stations = choose_stations(orchard, station_count)
+        self._renderer = Renderer(orchard, dress(orchard), self._arm)
+        self._noise = stream(orchard.seed, "camera")
+        self._detector, self._planner = make_detector(config, threads=2), Planner(self._arm, config.planner)
+        self._planner.warm_up()
+        self._log = RunLog(folder, self._arm.joint_names)
+        self.trial = Trial(config, folder, orchard, self._arm, self._stations, LinearPhysics(orchard.springs))
+
+    def run(self) -> None:
+        """Harvest from each station in turn."""
+        limit = self._config.harvest.max_attempts
+        try:
+            for self._log.station, station in enumerate(self._stations):
+                if limit and self._log.attempts >= limit:
+                    break
+                self.trial.world.drive_to(station)
+                self._say(f"station {self._log.station + 1} of {len(self._stations)}")
+                settings = self._config.harvest.model_copy(
+                    update={"max_attempts": limit and limit - self._log.attempts}
+                )
+                harvester = Harvester(self._planner, settings)
+                try:
+                    self._harvest_station(harvester)
+                finally:
+                    if attempt := harvester.abandon():
+                        self._log.add_attempt(attempt)
+        finally:
+            self._log.close()
+            self.trial.close()
+
+    def _harvest_station(self, harvester: Harvester) -> None:
+        trial, world = self.trial, self.trial.world
+        localizer = make_localizer(
+            self._config, Calibration.load(self._config.localizer.calibration).base_from_camera, self._arm
+        )
+        predictor = make_predictor(self._config)
+        in_flight: deque[tuple[int, View]] = deque()
+        view, command, free_at = None, None, 0
+        while not harvester.done:
+            trial.step()
+            self._log.add_joints(world.arm_state)
+            if camera.is_due(world.ticks):
+                frame = self._photograph()
+                percept = localizer(frame, self._detector(frame.rgb), world.arm_state)
+                due = world.ticks + camera.LATENCY_TICKS + PERCEPTION_TICKS
+                in_flight.append((due, View(percept.fruits, percept.canopy, predictor(percept.tracks))))
+                trial.referee.score_fruit(frame.stamp, percept.fruits)
+                if trial.video:
+                    trial.video.add(
+                        frame, percept.fruits, harvester.path and harvester.path.positions, trial.referee.picked
+                    )
+            if in_flight and in_flight[0][0] <= world.ticks:
+                view = in_flight.popleft()[1]
+            if view and world.ticks >= free_at:
+                if command:
+                    self._obey(command)
+                command = harvester.step(world.time, world.arm_state, view)
+                free_at = world.ticks + (PLANNING_TICKS if command.thought else STEP_TICKS)
+                if command.finished_attempt:
+                    self._say(self._log.add_attempt(command.finished_attempt))
+
+    def _photograph(self) -> Frame:
+        world = self.trial.world
+        bodies, world_from_camera = (
+            world.world_from_base @ self._arm.bodies(world.joints),
+            world.world_from_base @ BASE_FROM_CAMERA,
+        )
+        picture = self._renderer.draw(
+            world.boughs, world.crop.centres, bodies, world_from_camera, camera.INTRINSICS, Light()
+        )
+        return camera.sense(world.time, picture.rgb, picture.depth, self._noise)
+
+    def _obey(self, command: Command) -> None:
+        world = self.trial.world
+        world.suction = command.suction
+        if command.goal:
+            goal = Goal.of(command.goal, self._arm.joint_names)
+            if refusal := world.controller.refusal(goal, world.time):
+                raise HarvestError(f"the controller rejected a goal: {refusal}")
+            world.controller.accept(goal, world.time, world.joints, world.velocities)

@@ -1,0 +1,59 @@
+"""The camera's view as a video, with the reported fruit and the planned path drawn on it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from yolov8b_star.arm import Arm
+from yolov8b_star.geometry import transform
+from yolov8b_star.perception.drawing import BOX_COLOUR
+from yolov8b_star.sim.camera import INTRINSICS, RATE
+from yolov8b_star.sim.station import BASE_FROM_CAMERA
+from yolov8b_star.values import Array, Frame, Fruit
+
+PATH_COLOUR, WHITE = (255, 0, 200), (255, 255, 255)
+
+
+class Video:
+    """Writes `harvest.mp4`, which is readable once closed."""
+
+    def __init__(self, folder: Path, arm: Arm) -> None:
+        size = (INTRINSICS.width, INTRINSICS.height)
+        self._writer = cv2.VideoWriter(str(folder / "harvest.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), RATE, size)
+        self._arm, self._camera_from_base = arm, np.linalg.inv(BASE_FROM_CAMERA)
+
+    def add(self, frame: Frame, fruits: Sequence[Fruit], path: Array | None, picked: int) -> None:
+        """`path` holds the joints along the latest planned move."""
+        canvas = frame.rgb.copy()
+        centres = transform(self._camera_from_base, np.reshape([fruit.centre for fruit in fruits], (-1, 3)))
+        for fruit, pixel, depth in zip(fruits, INTRINSICS.project(centres), centres[:, 2], strict=True):
+            radius = round(fruit.diameter / 2 / depth * INTRINSICS.fx) + 2
+            cv2.circle(
+                canvas, pixel.round().astype(int), radius, BOX_COLOUR if fruit.ripeness > 0.5 else WHITE, 1, cv2.LINE_AA
+            )
+        if path is not None:
+            tips = transform(self._camera_from_base, self._arm.base_from_tip(path)[:, :3, 3])
+            cv2.polylines(
+                canvas,
+                [INTRINSICS.project(tips[tips[:, 2] > 0.1]).astype(np.int32)],
+                False,
+                PATH_COLOUR,
+                2,
+                cv2.LINE_AA,
+            )
+        cv2.putText(
+            canvas,
+            f"{frame.stamp:5.1f} s   {picked} in the bin",
+            (170, 468),
+            cv2.FONT_HERSHEY_SIMPLEX,
+            0.6,
+            WHITE,
+            1,
+            cv2.LINE_AA,
+        )
+        self._writer.write(cv2.cvtColor(canvas, cv2.COLOR_RGB2BGR))
+
+    def close(self) -> None:
+        self._writer.release()

@@ -1,0 +1,1 @@
+"""Forecasts of swaying wood and fruit."""

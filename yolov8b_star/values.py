@@ -1,0 +1,128 @@
+"""The frozen values that pass between stages.
+
+Lengths are metres and times are seconds. Points are in the arm's base frame unless a name says
+otherwise, and `a_from_b` is the 4x4 matrix that maps coordinates in frame b to frame a.
+"""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+BASE_FRAME = "base_link"
+
+
+@dataclass(frozen=True)
+class Intrinsics:
+    """A pinhole camera, with pixel centres at whole coordinates as in ROS's CameraInfo."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+
+    @property
+    def pinhole(self) -> tuple[float, float, float, float]:
+        """The four numbers that compiled kernels take."""
+        return self.fx, self.fy, self.cx, self.cy
+
+    def project(self, points: Array) -> Array:
+        """Pixels (N, 2) of points (N, 3) in the optical frame."""
+        return points[:, :2] / np.maximum(points[:, 2:], 1e-6) * (self.fx, self.fy) + (self.cx, self.cy)
+
+    def back_project(self, pixels: Array, depths: Array) -> Array:
+        """Points (N, 3) in the optical frame."""
+        return np.column_stack([(pixels - (self.cx, self.cy)) / (self.fx, self.fy) * depths[:, None], depths])
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Colour (H, W, 3 uint8) with aligned depth (H, W float32, 0 where there is no return)."""
+
+    stamp: float
+    rgb: Array
+    depth: Array
+    intrinsics: Intrinsics
+
+
+@dataclass(frozen=True)
+class ArmState:
+    """Measured joint angles in chain order, and whether the cup has a vacuum."""
+
+    stamp: float
+    joints: Array
+    holding: bool = False
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Boxes in pixels from the image's top left corner, best score first."""
+
+    boxes_xyxy: Array
+    scores: Array
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Fruit:
+    """A tracked fruit. One that is hidden for now stays at its average position."""
+
+    track: int
+    centre: Array
+    covariance: Array
+    diameter: float
+    ripeness: float
+    visible: float
+    seen_at: float
+
+
+@dataclass(frozen=True)
+class Tracks:
+    """The fruit and wood points measured in one frame. A fruit's id is its `Fruit.track`."""
+
+    stamp: float
+    ids: Array
+    points: Array
+
+
+@dataclass(frozen=True)
+class Canopy:
+    """Points on hard surfaces, and the centres of the cells of size FREE_CELL seen to be empty."""
+
+    points: Array
+    free: Array
+
+
+FREE_CELL = 0.06
+
+
+@dataclass(frozen=True)
+class Percept:
+    """What the localizer makes of one frame."""
+
+    fruits: tuple[Fruit, ...]
+    tracks: Tracks
+    canopy: Canopy
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """For N tracks at H times `ahead` of `stamp`: `mean` (N, H, 3) and its expected 3D RMS error, `spread` (N, H)."""
+
+    stamp: float
+    ids: Array
+    ahead: Array
+    mean: Array
+    spread: Array
+
+    def position(self, track: int, time: float) -> Array | None:
+        """Where one track is expected at `time`, or None if it has no forecast."""
+        rows = np.flatnonzero(self.ids == track)
+        if not len(rows):
+            return None
+        return np.array([np.interp(time - self.stamp, self.ahead, axis) for axis in self.mean[rows[0]].T])
