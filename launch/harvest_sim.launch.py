@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from ament_index_python.packages import get_packages_with_prefixes
-from launch import Action, LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, Shutdown
 from launch.events.process import ProcessExited
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
+from launch import Action, LaunchContext, LaunchDescription
 from yolov8b_star.arm import robot_description
 from yolov8b_star.config import OPTIONS, load_config
 from yolov8b_star.errors import HarvestError

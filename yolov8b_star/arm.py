@@ -117,7 +117,8 @@ class Arm:
         """The platform's boxes, each a centre and its half sizes."""
 
     def _walk(self, robot: ET.Element) -> list[tuple[ET.Element, Array]]:
-        hinges, waiting = [], [BASE_FRAME]
+        hinges: list[tuple[ET.Element, Array]] = []
+        waiting = [BASE_FRAME]
         while waiting:
             parent = waiting.pop()
             body, body_from_parent = self.links[parent]

@@ -32,46 +32,54 @@ class _Group(BaseModel):
 
 
 class DetectorConfig(_Group):
-    weights: str = Field("", description="A detector's .onnx file; empty for the shipped one")
-    min_score: float = Field(0.35, gt=0, lt=1, description="Weaker boxes are left out")
+    weights: str = Field(default="", description="A detector's .onnx file; empty for the shipped one")
+    min_score: float = Field(default=0.35, gt=0, lt=1, description="Weaker boxes are left out")
 
 
 class LocalizerConfig(_Group):
-    calibration: str = Field("", description="A hand-eye calibration file; empty for the simulator's")
-    radius: float = Field(1.5, ge=0.5, le=2.5, description="Fruit and wood are mapped this far from the base, m")
+    calibration: str = Field(default="", description="A hand-eye calibration file; empty for the simulator's")
+    radius: float = Field(
+        default=1.5, ge=0.5, le=2.5, description="Fruit and wood are mapped this far from the base, m"
+    )
 
 
 class SwayConfig(_Group):
-    forecast: Literal["bilstm", "none"] = Field("bilstm", description="`none` leaves everything where last seen")
-    weights: str = Field("", description="A sway predictor's .onnx file; empty for the shipped one")
+    forecast: Literal["bilstm", "none"] = Field(
+        default="bilstm", description="`none` leaves everything where last seen"
+    )
+    weights: str = Field(default="", description="A sway predictor's .onnx file; empty for the shipped one")
 
 
 class PlannerConfig(_Group):
-    margin: float = Field(0.01, ge=0, le=0.1, description="Least distance from anything hard that was seen, m")
-    risk_weight: float = Field(4.0, ge=0, le=100, description="An edge costs length x (1 + this x risk)")
-    speed: float = Field(1.0, ge=0.05, le=1, description="Share of the arm's full speed")
-    acceleration: float = Field(8.0, ge=1, le=40, description="The joints' limit, rad/s^2")
-    tool_speed: float = Field(1.0, ge=0.1, le=3, description="The tool tip's limit, m/s")
-    floor: float = Field(-0.45, le=-0.05, description="The arm stays above this height in the base frame, m")
+    margin: float = Field(default=0.01, ge=0, le=0.1, description="Least distance from anything hard that was seen, m")
+    risk_weight: float = Field(default=4.0, ge=0, le=100, description="An edge costs length x (1 + this x risk)")
+    speed: float = Field(default=1.0, ge=0.05, le=1, description="Share of the arm's full speed")
+    acceleration: float = Field(default=8.0, ge=1, le=40, description="The joints' limit, rad/s^2")
+    tool_speed: float = Field(default=1.0, ge=0.1, le=3, description="The tool tip's limit, m/s")
+    floor: float = Field(default=-0.45, le=-0.05, description="The arm stays above this height in the base frame, m")
 
 
 class HarvestConfig(_Group):
-    max_attempts: int = Field(0, ge=0, le=1_000_000, description="Stop after this many; 0 for no limit")
-    tries_per_fruit: int = Field(2, ge=1, le=10, description="A fruit missed this often is left")
-    min_ripeness: float = Field(0.6, ge=0, le=1, description="The share of a fruit's skin that must look ripe")
+    max_attempts: int = Field(default=0, ge=0, le=1_000_000, description="Stop after this many; 0 for no limit")
+    tries_per_fruit: int = Field(default=2, ge=1, le=10, description="A fruit missed this often is left")
+    min_ripeness: float = Field(default=0.6, ge=0, le=1, description="The share of a fruit's skin that must look ripe")
 
 
 class SimConfig(_Group):
-    tree: str = Field("", description="A NAME_branches.csv beside its NAME_fruit.csv; empty for a generated peach")
-    wind: Literal["calm", "breeze", "gusty"] = Field("breeze", description="0, 10 or 25 mm RMS at the twig tips")
-    seed: int = Field(0, ge=0, lt=2**31, description="Draws the tree, leaves, ripeness, wind and sensor errors")
-    video: bool = Field(False, description="Record the camera's view as harvest.mp4")
+    tree: str = Field(
+        default="", description="A NAME_branches.csv beside its NAME_fruit.csv; empty for a generated peach"
+    )
+    wind: Literal["calm", "breeze", "gusty"] = Field(
+        default="breeze", description="0, 10 or 25 mm RMS at the twig tips"
+    )
+    seed: int = Field(default=0, ge=0, lt=2**31, description="Draws the tree, leaves, ripeness, wind and sensor errors")
+    video: bool = Field(default=False, description="Record the camera's view as harvest.mp4")
 
 
 class Config(_Group):
     """Every setting of a harvest."""
 
-    format: Literal[1] = Field(1, description="The version of this file's layout")
+    format: Literal[1] = Field(default=1, description="The version of this file's layout")
     detector: DetectorConfig = DetectorConfig()
     localizer: LocalizerConfig = LocalizerConfig()
     sway: SwayConfig = SwayConfig()

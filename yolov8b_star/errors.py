@@ -29,9 +29,7 @@ def exit_on_error() -> Iterator[None]:
     except BrokenPipeError:
         sys.exit(1)
     except OSError as error:
-        sys.exit(
-            f"error: {error.filename or 'system'}: {error.strerror or error}; check the path, its permissions and the disk"
-        )
+        sys.exit(f"error: {error.filename or 'system'}: {error.strerror or error}; check the path and the disk")
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(INTERRUPTED)

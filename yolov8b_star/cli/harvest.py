@@ -1,13 +1,15 @@
 """The `harvest` command."""
 
 import json
+import os
 import signal
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 
 from yolov8b_star.config import OPTIONS, load_config
-from yolov8b_star.errors import HarvestError
+from yolov8b_star.errors import INTERRUPTED, HarvestError
 from yolov8b_star.harvest.log import SUMMARY
 from yolov8b_star.ros.supervisor import require_ros, run_graph
 from yolov8b_star.sim.embedded import EmbeddedHarvest
@@ -23,15 +25,22 @@ def harvest(arguments: Namespace) -> None:
         require_ros()
     config, folder = prepare_run(config, arguments.out)
     _say(f"Writing to {folder}")
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
     if arguments.sim == "gazebo":
+        _on_interrupt(signal.default_int_handler)
         run_graph(config, folder, _say)
     else:
+        # An exception raised inside numba's compiler or OMPL's callbacks may be lost, so none is.
+        _on_interrupt(lambda *_: os._exit(INTERRUPTED))
         _say("Starting. The first run also compiles the kernels, which takes about a minute.")
-        EmbeddedHarvest(config, folder, arguments.stations, _say).run()
+        run = EmbeddedHarvest(config, folder, arguments.stations, _say)
+        _on_interrupt(lambda *_: setattr(run, "interrupted", True))
+        run.run()
     _report(folder, arguments.json)
+
+
+def _on_interrupt(handler: Callable[..., object]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handler)
 
 
 def _say(line: str) -> None:

@@ -18,7 +18,7 @@ LOOK_TIME = 1.5
 MAX_AGE = 0.5
 """Older images or joint states stop the arm."""
 SET_ASIDE_TIME = 15.0
-REPLANS = 4
+REPLANS, RETRY_TIME = 6, 0.2
 RELEASE_TIME = 0.1
 
 
@@ -30,10 +30,15 @@ class Command:
     suction: bool
     finished_attempt: Attempt | None
     thought: bool
+    plan_time: float | None
+    """The seconds of computing behind a plan found in this step."""
 
 
 class Harvester:
-    """Picks until no fruit is left within reach. Call `step` at about 50 Hz; set `paused` to brake and wait."""
+    """Picks until no fruit is left within reach, then returns to where it started.
+
+    Call `step` at about 50 Hz. Set `paused` to brake and wait.
+    """
 
     def __init__(self, planner: Planner, settings: HarvestConfig) -> None:
         self._planner, self._settings = planner, settings
@@ -51,25 +56,26 @@ class Harvester:
     def step(self, now: float, state: ArmState, view: View) -> Command:
         """Advance the cycle."""
         if self._cycle is None:
-            self._moves, self._cycle = Moves(self._planner, now, state, view), self._harvest()
+            self._moves, self._cycle = Moves(self._planner, now, state, view), self._harvest(state.joints)
         moves = self._moves
-        moves.now, moves.state, moves.view, moves.thought, self._finished = now, state, view, False, None
+        moves.now, moves.state, moves.view = now, state, view
+        moves.thought, moves.plan_time, self._finished = False, None, None
         moves.motion.catch_up(now)
         if self.paused or now - min(state.stamp, view.forecast.stamp) > MAX_AGE:
             moves.motion.brake(now)
         elif not self.done:
             self.done = next(self._cycle, True) is True
-        return Command(moves.motion.piece(now), self._suction, self._finished, moves.thought)
+        return Command(moves.motion.piece(now), self._suction, self._finished, moves.thought, moves.plan_time)
 
     def abandon(self) -> Attempt | None:
         """The record of the attempt in progress, for a run that is being ended early."""
         return self._record("interrupted", None) if self._current else None
 
-    def _harvest(self) -> Steps[None]:
+    def _harvest(self, home: Array) -> Steps[None]:
         self.activity = "looking"
         yield from self._moves.wait(LOOK_TIME)
         while len(self._tried) < (self._settings.max_attempts or np.inf):
-            choice = (yield from self._choose()) or (yield from self._look_again())
+            choice = (yield from self._choose()) or (yield from self._look_again(home))
             if choice is None:
                 break
             fruit, ways, plan = choice
@@ -79,6 +85,8 @@ class Harvester:
             self._suction = False
             yield from self._moves.wait(RELEASE_TIME)
             self._finished = self._record("missed" if cause else "picked", cause)
+        self.activity = "folding"
+        yield from self._go(lambda: [home])
         self.activity = "finished"
 
     def _pick(self, fruit: Fruit, ways: Sequence[Approach], plan: Plan) -> Steps[str | None]:
@@ -95,7 +103,11 @@ class Harvester:
         if cause or not moves.state.holding:
             return cause or "slipped while detaching"
         self.activity = "carrying"
-        if (yield from self._go_to_bin(radius)) is None:
+        if (
+            yield from self._go(
+                lambda: release_goals(self._planner, moves.view.scene, moves.state.joints, radius), radius
+            )
+        ) is None:
             return "no path to the bin"
         return None if moves.state.holding else "dropped on the way"
 
@@ -112,19 +124,13 @@ class Harvester:
                 yield
         return None
 
-    def _look_again(self) -> Steps[tuple[Fruit, list[Approach], Plan] | None]:
+    def _look_again(self, home: Array) -> Steps[tuple[Fruit, list[Approach], Plan] | None]:
         """Take the arm out of the canopy, and give every fruit one more chance."""
         self.activity = "looking"
-        yield from self._go_to_bin(0.0)
+        yield from self._go(lambda: [home])
         yield from self._moves.wait(LOOK_TIME)
         self._set_aside.clear()
         return (yield from self._choose())
-
-    def _go_to_bin(self, held_radius: float) -> Steps[int | None]:
-        moves = self._moves
-        return self._go(
-            lambda: release_goals(self._planner, moves.view.scene, moves.state.joints, held_radius), held_radius
-        )
 
     def _go(
         self, goals: Callable[[], list[Array]], held_radius: float = 0.0, plan: Plan | None = None
@@ -136,20 +142,12 @@ class Harvester:
                 self.path = plan.trajectory
                 if (yield from self._moves.travel(plan, held_radius)):
                     return plan.goal
+            else:
+                yield from self._moves.wait(RETRY_TIME)
             plan = None
         return None
 
     def _record(self, outcome: str, cause: str | None) -> Attempt:
         assert self._current
-        (fruit, began), moves = self._current, self._moves
-        plan_times, moves.plan_times, self._current = moves.plan_times, [], None
-        return Attempt(
-            fruit.track,
-            fruit.centre.tolist(),
-            fruit.diameter,
-            outcome,
-            cause,
-            began,
-            moves.now,
-            [1000 * t for t in plan_times],
-        )
+        (fruit, began), self._current = self._current, None
+        return Attempt(fruit.track, fruit.centre.tolist(), fruit.diameter, outcome, cause, began, self._moves.now)

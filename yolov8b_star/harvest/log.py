@@ -1,17 +1,21 @@
-"""A run's folder: `attempts.jsonl`, `joints.csv` and `summary.json`."""
+"""A run's folder: `attempts.jsonl`, `joints.csv`, `summary.json` and `timings.json`."""
 
 import json
-import statistics
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import write_whole
 from yolov8b_star.values import ArmState
 
 FORMAT = 1
-ATTEMPTS, JOINTS, SUMMARY = "attempts.jsonl", "joints.csv", "summary.json"
+ATTEMPTS, JOINTS, SUMMARY, TIMINGS = "attempts.jsonl", "joints.csv", "summary.json", "timings.json"
+TIMINGS_KEPT = 10_000
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,6 @@ class Attempt:
     cause: str | None
     start_s: float
     end_s: float
-    plan_times_ms: list[float]
 
     def __str__(self) -> str:
         result = f"{self.outcome} ({self.cause})" if self.cause else self.outcome
@@ -36,14 +39,26 @@ class RunLog:
     """Appends whole lines, each straight to disk, so that the files stay readable however the run ends."""
 
     def __init__(self, folder: Path, joint_names: Sequence[str]) -> None:
+        header = ",".join(["time_s", "station", *joint_names]) + "\n"
+        if (folder / JOINTS).exists() and (folder / JOINTS).stat().st_size > len(header):
+            raise HarvestError(f"{folder} holds an earlier run; choose a new folder, so that nothing is lost")
         self.station = self.attempts = 0
-        self._attempts, self._joints = ((folder / name).open("x", buffering=1) for name in (ATTEMPTS, JOINTS))
-        self._joints.write(",".join(["time_s", "station", *joint_names]) + "\n")
+        self._folder = folder
+        self._attempts, self._joints = (
+            (folder / ATTEMPTS).open("a", buffering=1),
+            (folder / JOINTS).open("w", buffering=1),
+        )
+        self._joints.write(header)
+        self._timings: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=TIMINGS_KEPT))
 
     def add_joints(self, state: ArmState) -> None:
-        self._joints.write(
-            f"{state.stamp:.3f},{self.station}," + ",".join(f"{angle:.6f}" for angle in state.joints) + "\n"
-        )
+        angles = ",".join(f"{angle:.6f}" for angle in state.joints)
+        self._joints.write(f"{state.stamp:.3f},{self.station},{angles}\n")
+
+    def add_timing(self, stage: str, seconds: float | None) -> None:
+        """Note how long a stage computed. These go in a file of their own, since they differ from run to run."""
+        if seconds is not None:
+            self._timings[stage].append(1000 * seconds)
 
     def add_attempt(self, attempt: Attempt) -> str:
         """Record an attempt, and return a line of progress."""
@@ -51,21 +66,29 @@ class RunLog:
         record = {"format": FORMAT, "attempt": self.attempts, "station": self.station, **asdict(attempt)}
         rounded = json.loads(json.dumps(record), parse_float=lambda text: round(float(text), 4))
         self._attempts.write(json.dumps(rounded) + "\n")
+        self._write_timings()
         return f"attempt {self.attempts} at {attempt.start_s:.1f} s: {attempt}"
 
     def close(self) -> None:
+        self._write_timings()
         self._attempts.close()
         self._joints.close()
 
+    def _write_timings(self) -> None:
+        figures = {stage: np.percentile(times, (50, 95)).round(1) for stage, times in self._timings.items()}
+        _write_json(
+            self._folder / TIMINGS,
+            {stage: {"median_ms": median, "p95_ms": p95} for stage, (median, p95) in figures.items()},
+        )
+
 
 def write_summary(folder: Path, figures: dict[str, Any]) -> None:
-    """Write the given figures together with those that follow from the attempts logged so far."""
-    path = folder / ATTEMPTS
-    attempts = [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
-    plan_times = [time for attempt in attempts for time in attempt["plan_times_ms"]]
-    plan_time = round(statistics.median(plan_times), 1) if plan_times else None
-    summary = {"format": FORMAT, "attempts": len(attempts), **figures, "plan_time_ms": plan_time}
-    write_whole(
-        folder / SUMMARY,
-        "{\n" + ",\n".join(f'  "{key}": {json.dumps(value)}' for key, value in summary.items()) + "\n}\n",
-    )
+    """Write the given figures together with those that the robot has logged so far."""
+    attempts = (folder / ATTEMPTS).read_text().count("\n")
+    plan_time = json.loads((folder / TIMINGS).read_text()).get("plan", {}).get("median_ms")
+    _write_json(folder / SUMMARY, {"attempts": attempts, **figures, "plan_time_ms": plan_time})
+
+
+def _write_json(path: Path, content: dict[str, Any]) -> None:
+    lines = [f'  "{key}": {json.dumps(value)}' for key, value in {"format": FORMAT, **content}.items()]
+    write_whole(path, "{\n" + ",\n".join(lines) + "\n}\n")

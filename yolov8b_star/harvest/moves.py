@@ -49,9 +49,9 @@ class Moves:
     def __init__(self, planner: Planner, now: float, state: ArmState, view: View) -> None:
         self.planner, self.now, self.state, self.view = planner, now, state, view
         self.motion = Motion(state.joints, now, planner.settings.acceleration)
-        self.plan_times: list[float] = []
         self.thought = False
-        """Set by any long computation. The generator then yields, to learn the time before it moves."""
+        """Set by planning. The generator then yields, to learn the time before it moves."""
+        self.plan_time: float | None = None
 
     def wait(self, seconds: float) -> Steps[None]:
         end = self.now + seconds
@@ -68,7 +68,7 @@ class Moves:
         began = time.perf_counter()
         plan = self.planner.plan(self.view.scene, self.state.joints, goals, held_radius)
         if plan:
-            self.plan_times.append(time.perf_counter() - began)
+            self.plan_time = time.perf_counter() - began
         self.thought = True
         yield
         return plan

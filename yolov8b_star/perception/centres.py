@@ -12,8 +12,8 @@ from yolov8b_star.values import Array, Detections, Frame
 DIAMETERS = (0.025, 0.15)
 MIN_PIXELS, MIN_VISIBLE = 10, 0.15
 MAX_BEHIND_ROBOT = 0.3
-RIPE_VOTE = 3.0
-"""A ripe-coloured pixel is almost surely fruit, while a green one may be a leaf."""
+MIN_SKIN, MIN_VISIBLE_IF_GREEN = 0.06, 0.4
+"""Where a box shows ripe skin, only that votes. Green may be a leaf, so a green fruit must show more of itself."""
 BOX_NOISE_PX = 0.7
 CALIBRATION_ERROR = 0.002
 
@@ -80,13 +80,14 @@ def _fit(box: Array, depth: Array, kinds: Array, pinhole: tuple[float, ...]) -> 
         return np.zeros(6)
     order = np.argsort(votes[:count])
     votes, ripe = votes[order], ripe[order]
-    weights = np.append(0.0, np.cumsum(np.where(ripe, RIPE_VOTE, 1.0)))
+    shows_skin = ripe.sum() > MIN_SKIN * inside
+    weights = np.append(0, np.cumsum(ripe | (not shows_skin)))
     ends = np.searchsorted(votes, votes + 0.008 + 4 * depth_noise(votes))
     first = np.argmax(weights[ends] - weights[:-1])
     votes, ripe = votes[first : ends[first]], ripe[first : ends[first]]
     ripeness = ripe.mean()
-    votes = votes[ripe] if ripeness > 0.3 else votes
-    if len(votes) < max(MIN_PIXELS, MIN_VISIBLE * inside):
+    votes = votes[ripe] if shows_skin else votes
+    if len(votes) < max(MIN_PIXELS, (MIN_VISIBLE if shows_skin else MIN_VISIBLE_IF_GREEN) * inside):
         return np.zeros(6)
     z = votes.mean()
     return np.array([x * z, y * z, z, 2 * radius * z, ripeness, len(votes) / inside])

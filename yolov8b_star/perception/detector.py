@@ -58,7 +58,7 @@ class Detector:
         found_at = np.flatnonzero(scores >= self._min_score)
         size = output[2:4, found_at].T
         corner_and_size = np.hstack([output[:2, found_at].T - size / 2, size])
-        best = cv2.dnn.NMSBoxes(corner_and_size, scores[found_at], 0.0, MAX_OVERLAP, top_k=MAX_CANDIDATES)  # type: ignore[arg-type]
+        best = cv2.dnn.NMSBoxes(corner_and_size, scores[found_at], 0.0, MAX_OVERLAP, top_k=MAX_CANDIDATES)
         kept = np.array(best, int)
         boxes = corner_and_size[kept].astype(float)
         boxes[:, 2:] += boxes[:, :2]

@@ -62,8 +62,11 @@ class FruitTracker:
         expected = np.array([track.expected(stamp) for track in self._tracks]).reshape(-1, 3)
         seen = np.array([sighting.centre for sighting in sightings]).reshape(-1, 3)
         distances = np.linalg.norm(expected[:, None] - seen, axis=2)
-        for track, beyond in zip(self._tracks, look_past(expected), strict=True):
-            track.absences += beyond > track.last.diameter / 2
+        for track, beyond, nearest in zip(
+            self._tracks, look_past(expected), distances.min(axis=1, initial=np.inf), strict=True
+        ):
+            # Being seen clears this count, so a sighting in its place counts only if another track claims it.
+            track.absences += beyond > track.last.diameter / 2 or nearest < 0.6 * track.last.diameter
         unclaimed = set(range(len(sightings)))
         for row, column in zip(*linear_sum_assignment(np.minimum(distances, GATE)), strict=True):
             if distances[row, column] < GATE:

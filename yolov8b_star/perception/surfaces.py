@@ -36,7 +36,7 @@ def apply(a_from_b: Array, x: float, y: float, z: float) -> tuple[float, float, 
 def classify(
     frame: Frame, base_from_camera: Array, capsules: Array, radii: Array, boxes: Array, radius: float
 ) -> tuple[Array, Array]:
-    """Each pixel's kind, and a row (x, y, z, pixel index) for each hard or ripe one within `radius` that is not the robot."""
+    """Each pixel's kind, and a row (x, y, z, pixel index) for each within `radius` that is neither leaf nor robot."""
     hsv = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2HSV)
     return _classify(hsv, frame.depth, frame.intrinsics.pinhole, base_from_camera, capsules, radii, boxes, radius)
 

@@ -23,13 +23,17 @@ class Aimer:
     def solutions(self, point: Array, direction: Array, near: Array) -> Array:
         """Every solution within the limits (N, 6), each at the turn nearest `near`, nearest first.
 
+        The first joint stays within half a turn of zero, so that the arm never swings round behind its base.
+        The elbow keeps its bend, since changing it means stretching the arm through the canopy.
         The last joint only spins the tool, so it stays as it is in `near`.
         """
         found = self._solver.IK(pose(frame_along(direction) @ self._tip_at_zero.T, point))
         joints = np.reshape(found.Q, (-1, JOINT_COUNT))[~np.array(found.is_LS, bool)]
-        joints = near + (joints - near + np.pi) % (2 * np.pi) - np.pi
+        middle = np.append(0.0, near[1:])
+        joints = middle + (joints - middle + np.pi) % (2 * np.pi) - np.pi
         joints[:, -1] = near[-1]
         joints += 2 * np.pi * ((joints < self._arm.lower).astype(int) - (joints > self._arm.upper))
+        joints = joints[np.sin(joints[:, 2]) * np.sin(near[2]) >= 0]
         joints = joints[((joints >= self._arm.lower) & (joints <= self._arm.upper)).all(axis=1)]
         return joints[np.argsort(np.linalg.norm(joints - near, axis=1))]
 

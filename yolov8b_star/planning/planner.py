@@ -64,7 +64,7 @@ class Planner:
         held_radius: float = 0.0,
         margin: float | None = None,
     ) -> tuple[Body, Field]:
-        """The kernel's inputs. An obstacle that is already within its margin at `joints` may be left, but not neared."""
+        """The kernel's inputs. An obstacle already within its margin at `joints` may be left, but not neared."""
         body = self._body(held_radius)
         field = scene.field(self.settings.margin if margin is None else margin, self.settings.risk_weight, target)
         return body, field._replace(radii=field.radii + np.minimum(0, sphere_gaps(body, field, joints) - SLACK))

@@ -1,7 +1,5 @@
 """OMPL's BIT*, with the forecast's risk in its objective, and shortening under the same cost."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numba import njit
 from ompl import base, geometric, util
@@ -12,7 +10,7 @@ from yolov8b_star.values import Array
 
 # Budgets count work, not time, so that a plan repeats from its seed.
 EDGES_TO_IMPROVE, EDGES_TO_GIVE_UP, MAX_BATCHES = 40, 600, 12
-SHORTCUTS = 20
+SHORTCUTS = 40
 ROOM = np.array([0.7, 0.9, 0.9, 1.2, 1.2, 0.05])
 """How far each joint is searched beyond its start and goals."""
 
@@ -48,7 +46,13 @@ class _RiskObjective(base.PathLengthOptimizationObjective):
 
     def __init__(self, information: base.SpaceInformation, edges: _Edges) -> None:
         super().__init__(information)
-        self._edges = edges
+        self._edges, self._distance = edges, information.distance
+
+    def motionCostHeuristic(self, start: base.State, end: base.State) -> base.Cost:
+        """OMPL's own would call `motionCost`, and so check every edge that is merely queued."""
+        return base.Cost(self._distance(start, end))
+
+    motionCostBestEstimate = motionCostHeuristic
 
     def motionCost(self, start: base.State, end: base.State) -> base.Cost:
         cost = self._edges.cost(start, end)
@@ -88,7 +92,7 @@ class Search:
             self._state[joint] = angle
         return self._state
 
-    def solve(self, body: Body, field: Field, start: Array, goals: Sequence[Array], seed: int) -> Array | None:
+    def solve(self, body: Body, field: Field, start: Array, goals: Array, seed: int) -> Array | None:
         """BIT*'s waypoints from `start` to one of the goals, or None."""
         util.RNG.setSeed(seed + 1)
         self._edges.reset(body, field)

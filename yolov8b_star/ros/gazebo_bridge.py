@@ -69,7 +69,7 @@ class GazeboBridgeNode(StackNode):
         self._holding.publish(Bool(data=False))
         while not self.ending:
             for _ in range(CALLBACKS_PER_TICK):
-                self.executor.spin_once(timeout_sec=0)
+                self.spinner.spin_once(timeout_sec=0)
             self._tick()
 
     def close(self) -> None:
@@ -100,7 +100,7 @@ class GazeboBridgeNode(StackNode):
         subscription = self.create_subscription(DiagnosticArray, "/diagnostics", on_diagnostics, 10)
         deadline = time.monotonic() + START_TIMEOUT
         while self._unready and not self.ending:
-            self.executor.spin_once(timeout_sec=0.1)
+            self.spinner.spin_once(timeout_sec=0.1)
             if time.monotonic() > deadline:
                 raise HarvestError(f"{', '.join(sorted(self._unready))} did not become ready; see /diagnostics")
         self.destroy_subscription(subscription)

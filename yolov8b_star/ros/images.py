@@ -23,7 +23,8 @@ def _pixels(message: Image, kind: str, channels: int) -> Array:
     dtype = np.dtype((">" if message.is_bigendian else "<") + kind)
     if len(message.data) != message.height * message.step or message.step < message.width * channels * dtype.itemsize:
         raise HarvestError(
-            f"a {message.width}x{message.height} {message.encoding} image has {len(message.data)} bytes; check the camera's driver"
+            f"a {message.width}x{message.height} {message.encoding} image has {len(message.data)} bytes; "
+            "check the camera's driver"
         )
     strides = (message.step, channels * dtype.itemsize, dtype.itemsize)
     return np.ndarray((message.height, message.width, channels), dtype, message.data, 0, strides)

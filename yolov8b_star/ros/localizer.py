@@ -42,8 +42,8 @@ class LocalizerNode(StackNode):
         mount = messages.transform_message(0.0, BASE_FRAME, calibration.camera_frame, calibration.base_from_camera)
         self.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=[mount]))
         self._arm = ArmListener(self, self._on_arm, lambda _: self._locate())
-        self.follow(Image, self.driver(graph.COLOUR), self._colour.append, 2)
-        self.follow(Image, self.driver(graph.DEPTH), self._depth.append, 2)
+        self.follow(Image, self.driver(graph.COLOUR), lambda image: self._colour.append(image), 2)
+        self.follow(Image, self.driver(graph.DEPTH), lambda image: self._depth.append(image), 2)
         self.follow(CameraInfo, self.driver(graph.CAMERA_INFO), lambda message: setattr(self, "_info", message))
         self.follow(Detection2DArray, graph.DETECTIONS, self._on_boxes)
 
@@ -65,7 +65,8 @@ class LocalizerNode(StackNode):
             return
         if len(frames := {colour.header.frame_id, depth.header.frame_id, self._calibration.camera_frame}) > 1:
             raise HarvestError(
-                f"colour, depth and calibration name different frames ({', '.join(sorted(frames))}); align depth to colour, and calibrate that frame"
+                f"colour, depth and calibration name different frames ({', '.join(sorted(frames))}); "
+                "align depth to colour, and calibrate that frame"
             )
         with self.timed():
             frame = Frame(

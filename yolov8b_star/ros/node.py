@@ -1,6 +1,7 @@
-"""What every node shares: the config as parameters, subscriptions that match their publishers, diagnostics and a clean exit."""
+"""What every node shares: parameters, subscriptions that match their publishers, diagnostics and a clean exit."""
 
 import importlib
+import os
 import signal
 import time
 from collections import deque
@@ -20,7 +21,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 
 from yolov8b_star.config import Config
-from yolov8b_star.errors import exit_on_error
+from yolov8b_star.errors import INTERRUPTED, exit_on_error
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 PATIENCE = 30.0
@@ -50,7 +51,8 @@ class StackNode(Node):
         self.ending = False
         self.activity: str | None = "running"
         """What diagnostics say; None until the node is ready for data."""
-        self.executor = SingleThreadedExecutor()
+        self.spinner = SingleThreadedExecutor()
+        self.spinner.add_node(self)
         self._waiting: dict[str, tuple[type, Callable[[Any], None], int]] = {}
         self._durations: deque[float] = deque(maxlen=100)
         self._began, self._has_warned = time.monotonic(), False
@@ -82,7 +84,7 @@ class StackNode(Node):
     def run(self) -> None:
         """Work until `ending` is set."""
         while not self.ending:
-            self.executor.spin_once(timeout_sec=0.1)
+            self.spinner.spin_once(timeout_sec=0.1)
 
     def close(self) -> None:
         """Finish what must not be left half done."""
@@ -125,8 +127,14 @@ def run_node(name: str) -> None:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         kind = getattr(importlib.import_module(f"yolov8b_star.ros.{name}"), name.title().replace("_", "") + "Node")
         node = kind(name)
+
+        def end(*_: object) -> None:
+            if node.activity is None:  # Still compiling, which would outlast anyone's patience.
+                os._exit(INTERRUPTED)
+            node.ending = True
+
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: setattr(node, "ending", True))
+            signal.signal(number, end)
         try:
             node.run()
         finally:

@@ -11,7 +11,7 @@ from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
 from yolov8b_star.arm import Arm
-from yolov8b_star.errors import HarvestError
+from yolov8b_star.errors import INTERRUPTED, HarvestError
 from yolov8b_star.harvest.harvester import Harvester
 from yolov8b_star.harvest.log import RunLog
 from yolov8b_star.harvest.moves import View
@@ -52,14 +52,14 @@ class PlannerNode(StackNode):
         self._markers = self.create_publisher(MarkerArray, graph.MARKERS, 1)
         self._listener = ArmListener(self, self._on_arm, lambda state: self._log.add_joints(state))
         for topic, kind in INPUTS.items():
-            self.follow(kind, topic, partial(self._latest.__setitem__, topic))
+            self.follow(kind, topic, partial(self._keep, topic))
         self.create_service(Trigger, "start", partial(self._set_paused, False))
         self.create_service(Trigger, "stop", partial(self._set_paused, True))
 
     def run(self) -> None:
         super().run()
         if not (self._harvester and self._harvester.done):
-            raise KeyboardInterrupt  # Status 0 says that the harvest is done.
+            raise SystemExit(INTERRUPTED)  # Status 0 says that the harvest is done.
 
     def close(self) -> None:
         if self._harvester:
@@ -80,6 +80,9 @@ class PlannerNode(StackNode):
         self.create_timer(PERIOD, partial(self._step, self._harvester))
         self.create_timer(MARKER_PERIOD, self._draw)
 
+    def _keep(self, topic: str, message: object) -> None:
+        self._latest[topic] = message
+
     def _set_paused(self, paused: bool, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._paused = paused
         response.success, response.message = True, "braking; call start to carry on" if paused else "harvesting"
@@ -97,6 +100,7 @@ class PlannerNode(StackNode):
         harvester.paused = self._paused
         with self.timed():
             command = harvester.step(now, self._listener.states[-1], view)
+        self._log.add_timing("plan", command.plan_time)
         if command.goal:
             self._drivers.move(command.goal)
         self._drivers.set_suction(command.suction)

@@ -75,7 +75,7 @@ class TrajectoryServer:
         self._results[bytes(handle.goal_id.uuid)] = Future()
         handle.execute()
 
-    async def _await_result(self, handle: ServerGoalHandle) -> Result:
+    async def _await_result(self, handle: ServerGoalHandle) -> FollowJointTrajectory.Result:
         result = await self._results[bytes(handle.goal_id.uuid)]
         del self._results[bytes(handle.goal_id.uuid)]
         return result

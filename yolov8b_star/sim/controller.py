@@ -37,10 +37,10 @@ class Goal:
     @classmethod
     def of(cls, trajectory: Trajectory, joint_names: list[str]) -> "Goal":
         """The goal that the planner node would send."""
-        points = [
+        points: list[tuple[list[float], ...]] = [
             (q.tolist(), v.tolist(), []) for q, v in zip(trajectory.positions, trajectory.velocities, strict=True)
         ]
-        return cls(trajectory.times[0], joint_names, (trajectory.times - trajectory.times[0]).tolist(), list(points))
+        return cls(trajectory.times[0], joint_names, (trajectory.times - trajectory.times[0]).tolist(), points)
 
 
 class Controller:

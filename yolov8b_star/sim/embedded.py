@@ -1,5 +1,6 @@
 """The whole stack and a simulated orchard in one process, repeatable from a seed."""
 
+import time
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
@@ -10,8 +11,9 @@ from yolov8b_star.config import Config
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.harvest.harvester import Command, Harvester
 from yolov8b_star.harvest.log import RunLog
-from yolov8b_star.harvest.moves import View
+from yolov8b_star.harvest.moves import Result, View
 from yolov8b_star.harvest.stack import make_detector, make_localizer, make_predictor
+from yolov8b_star.perception.localizer import Localizer
 from yolov8b_star.planning.planner import Planner
 from yolov8b_star.sim import camera
 from yolov8b_star.sim.controller import Goal
@@ -21,13 +23,14 @@ from yolov8b_star.sim.raster import Light, Renderer
 from yolov8b_star.sim.station import BASE_FROM_CAMERA, choose_stations
 from yolov8b_star.sim.trial import Trial
 from yolov8b_star.sim.world import LinearPhysics
+from yolov8b_star.trajectory import Trajectory
 from yolov8b_star.values import Frame
 
 # The world does not wait for the stack. Each stage is charged a fixed time, no less than its
 # measured 95th percentile (docs/benchmarks.md), so that runs repeat.
 PERCEPTION_TICKS = 4
 """The detector, the localizer and the sway predictor together."""
-STEP_TICKS, PLANNING_TICKS = 2, 20
+STEP_TICKS, PLANNING_TICKS = 2, 12
 
 
 class EmbeddedHarvest:
@@ -41,6 +44,9 @@ class EmbeddedHarvest:
         self._noise = stream(orchard.seed, "camera")
         self._detector, self._planner = make_detector(config, threads=2), Planner(self._arm, config.planner)
         self._planner.warm_up()
+        self._new_localizer().warm_up()
+        self.interrupted = False
+        """Set this to end the run at the next tick, with its folder complete."""
         self._log = RunLog(folder, self._arm.joint_names)
         self.trial = Trial(config, folder, orchard, self._arm, self._stations, LinearPhysics(orchard.springs))
 
@@ -48,11 +54,12 @@ class EmbeddedHarvest:
         """Harvest from each station in turn."""
         limit = self._config.harvest.max_attempts
         try:
-            for self._log.station, station in enumerate(self._stations):
+            for number, station in enumerate(self._stations):
                 if limit and self._log.attempts >= limit:
                     break
                 self.trial.world.drive_to(station)
-                self._say(f"station {self._log.station + 1} of {len(self._stations)}")
+                self._log.station = number
+                self._say(f"station {number + 1} of {len(self._stations)}")
                 settings = self._config.harvest.model_copy(
                     update={"max_attempts": limit and limit - self._log.attempts}
                 )
@@ -67,35 +74,55 @@ class EmbeddedHarvest:
             self.trial.close()
 
     def _harvest_station(self, harvester: Harvester) -> None:
-        trial, world = self.trial, self.trial.world
-        localizer = make_localizer(
-            self._config, Calibration.load(self._config.localizer.calibration).base_from_camera, self._arm
-        )
-        predictor = make_predictor(self._config)
+        world = self.trial.world
+        self._localizer, self._predictor = self._new_localizer(), make_predictor(self._config)
         in_flight: deque[tuple[int, View]] = deque()
         view, command, free_at = None, None, 0
         while not harvester.done:
-            trial.step()
+            if self.interrupted:
+                raise KeyboardInterrupt
+            self.trial.step()
             self._log.add_joints(world.arm_state)
             if camera.is_due(world.ticks):
-                frame = self._photograph()
-                percept = localizer(frame, self._detector(frame.rgb), world.arm_state)
-                due = world.ticks + camera.LATENCY_TICKS + PERCEPTION_TICKS
-                in_flight.append((due, View(percept.fruits, percept.canopy, predictor(percept.tracks))))
-                trial.referee.score_fruit(frame.stamp, percept.fruits)
-                if trial.video:
-                    trial.video.add(
-                        frame, percept.fruits, harvester.path and harvester.path.positions, trial.referee.picked
-                    )
+                in_flight.append(
+                    (world.ticks + camera.LATENCY_TICKS + PERCEPTION_TICKS, self._perceive(harvester.path))
+                )
             if in_flight and in_flight[0][0] <= world.ticks:
                 view = in_flight.popleft()[1]
             if view and world.ticks >= free_at:
                 if command:
                     self._obey(command)
-                command = harvester.step(world.time, world.arm_state, view)
+                command = self._step(harvester, view)
                 free_at = world.ticks + (PLANNING_TICKS if command.thought else STEP_TICKS)
-                if command.finished_attempt:
-                    self._say(self._log.add_attempt(command.finished_attempt))
+
+    def _new_localizer(self) -> Localizer:
+        calibration = Calibration.load(self._config.localizer.calibration)
+        return make_localizer(self._config, calibration.base_from_camera, self._arm)
+
+    def _perceive(self, path: Trajectory | None) -> View:
+        trial, frame = self.trial, self._photograph()
+        detections = self._timed("detector", lambda: self._detector(frame.rgb))
+        percept = self._timed("localizer", lambda: self._localizer(frame, detections, trial.world.arm_state))
+        forecast = self._timed("sway_predictor", lambda: self._predictor(percept.tracks))
+        trial.referee.score_fruit(frame.stamp, percept.fruits)
+        if trial.video:
+            trial.video.add(frame, percept.fruits, path.positions if path else None, trial.referee.picked)
+        return View(percept.fruits, percept.canopy, forecast)
+
+    def _step(self, harvester: Harvester, view: View) -> Command:
+        world, began = self.trial.world, time.perf_counter()
+        command = harvester.step(world.time, world.arm_state, view)
+        self._log.add_timing("planning_step" if command.thought else "step", time.perf_counter() - began)
+        self._log.add_timing("plan", command.plan_time)
+        if command.finished_attempt:
+            self._say(self._log.add_attempt(command.finished_attempt))
+        return command
+
+    def _timed(self, stage: str, work: Callable[[], Result]) -> Result:
+        began = time.perf_counter()
+        result = work()
+        self._log.add_timing(stage, time.perf_counter() - began)
+        return result
 
     def _photograph(self) -> Frame:
         world = self.trial.world

@@ -45,7 +45,7 @@ def pickable(world: World, world_from_base: Array) -> Array:
         orchard.ripe & in_range(world_from_base, tree.fruit_centres) & (visible_shares(picture, boxes) >= MIN_VISIBLE)
     )
     obstacles = Obstacles(world, at_rest=True)
-    for fruit in np.flatnonzero(mask):
+    for fruit in np.flatnonzero(mask).tolist():
         centre, radius = tree.fruit_centres[fruit], tree.fruit_radii[fruit]
         outward = DIRECTIONS @ frame_along(transform(world_from_base, SHOULDER) - centre).T
         own = {obstacles.wood_count + fruit, orchard.fruit_wood[fruit]}

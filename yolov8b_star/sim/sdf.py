@@ -43,7 +43,15 @@ def world_file(orchard: Orchard, arm: Arm, world_from_base: Array, folder: Path)
 
 def _fingerprint(orchard: Orchard, arm: Arm, world_from_base: Array) -> str:
     tree = orchard.tree
-    parts = [[orchard.seed], tree.starts, tree.vectors, tree.radii, tree.fruit_centres, world_from_base, *arm.chain]
+    parts = [
+        np.array(orchard.seed),
+        tree.starts,
+        tree.vectors,
+        tree.radii,
+        tree.fruit_centres,
+        world_from_base,
+        *arm.chain,
+    ]
     return hashlib.sha256("".join(_text(np.round(part, 4)) for part in parts).encode()).hexdigest()[:16]
 
 

@@ -20,7 +20,7 @@ MAX_EXTENT, MAX_WOOD_LENGTH = 15.0, 2_000.0
 
 @dataclass(frozen=True)
 class Tree:
-    """Cylinders from `starts` along `vectors`, and fruit from `stems` along `fruit_axes`. z is up from the trunk's foot."""
+    """Cylinders from `starts` along `vectors`, and fruit from `stems` along `fruit_axes`. z is up from the ground."""
 
     starts: Array
     vectors: Array

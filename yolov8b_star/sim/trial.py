@@ -8,7 +8,7 @@ from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.config import Config
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import new_folder
-from yolov8b_star.harvest.log import write_summary
+from yolov8b_star.harvest.log import RunLog, write_summary
 from yolov8b_star.harvest.stack import make_detector, make_predictor
 from yolov8b_star.sim.camera import CAMERA_FRAME, imperfect_calibration
 from yolov8b_star.sim.orchard import Orchard, plant
@@ -21,7 +21,7 @@ SUMMARY_TICKS = 100
 
 
 def prepare_run(config: Config, out: Path | None) -> tuple[Config, Path]:
-    """Check every input, and only then make the run's folder. The config returned names the calibration saved there."""
+    """Check every input, then make the run's folder. The config returned names its calibration."""
     plant(config.sim)
     given = config.localizer.calibration
     calibration = Calibration.load(given) if given else imperfect_calibration(config.sim.seed)
@@ -32,6 +32,8 @@ def prepare_run(config: Config, out: Path | None) -> tuple[Config, Path]:
     make_detector(config, threads=1)
     make_predictor(config)
     folder = new_folder(out, "harvest")
+    RunLog(folder, Arm().joint_names).close()
+    write_summary(folder, {"picked": 0, "sim_time_s": 0.0})
     calibration.save(folder / "calibration.yaml")
     config.changed({"localizer.calibration": "calibration.yaml"}).save(folder / "config.yaml")
     return config.changed({"localizer.calibration": str(folder / "calibration.yaml")}), folder

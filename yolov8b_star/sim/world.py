@@ -21,7 +21,7 @@ class Physics(Protocol):
         """Put the arm at rest at `joints`, and the boughs in the given motion."""
 
     def advance(self, joints: Array, torques: Array) -> tuple[Array, Array]:
-        """Drive the arm to `joints` and push the boughs for one tick. Returns the arm's joints and the boughs' angles."""
+        """Drive the arm to `joints` and push the boughs for one tick. Returns the joints and the boughs' angles."""
 
 
 class LinearPhysics:

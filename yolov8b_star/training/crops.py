@@ -25,7 +25,7 @@ class Crops:
 
     def draw(self) -> tuple[Array, Array, Array]:
         """A crop, its boxes in pixels and their classes."""
-        index = self._random.integers(len(self.images))
+        index = int(self._random.integers(len(self.images)))
         image, sample = self.images[index], self._samples[index]
         crop, boxes, kept = self._cut(image, sample.boxes_xyxy * np.tile(image.shape[1::-1], 2))
         return self._degrade(self._recolour(crop)), boxes[kept], sample.classes[kept]

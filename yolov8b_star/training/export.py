@@ -26,7 +26,7 @@ def to_onnx(model: torch.nn.Module, example: torch.Tensor, any_batch: bool = Fal
     buffer = io.BytesIO()
     axes = {"input": {0: "batch"}} if any_batch else None
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(model.eval(), (example,), buffer, input_names=["input"], dynamic_axes=axes, dynamo=False)  # type: ignore[arg-type]
+        torch.onnx.export(model.eval(), (example,), buffer, input_names=["input"], dynamic_axes=axes, dynamo=False)
     return onnx.load_from_string(buffer.getvalue())
 
 

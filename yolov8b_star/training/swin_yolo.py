@@ -32,9 +32,15 @@ class SwinStage(nn.Module):
             dynamic_mask=True,
             always_partition=True,
         )
+        for block in self.blocks.blocks:  # Each block starts as the identity, which learns sooner.
+            for last in (block.attn.proj, block.mlp.fc2):
+                nn.init.zeros_(last.weight)
+                nn.init.zeros_(last.bias)
+        # The residual sum grows in training. Left so, it drowns the features that it is joined with, and int8 fails.
+        self.norm = nn.BatchNorm2d(width)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.blocks(self.downsample(features).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        return self.norm(self.blocks(self.downsample(features).permute(0, 2, 3, 1)).permute(0, 3, 1, 2))
 
 
 def build_detector(class_count: int) -> DetectionModel:

@@ -50,7 +50,7 @@ def train_detector(
     """Train on crops from each source in proportion to the root of its size; return the averaged model."""
     random = np.random.default_rng(0)
     shares = np.sqrt([len(source.images) for source in sources])
-    model = model.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model = model.train().to(memory_format=torch.channels_last)
     criterion, average = model.init_criterion(), ModelEMA(model, decay=0.998, tau=300)
     matrices, others = ([p for p in model.parameters() if (p.ndim > 1) == wanted] for wanted in (True, False))
     groups = [{"params": matrices, "weight_decay": 0.05}, {"params": others, "weight_decay": 0.0}]

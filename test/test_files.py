@@ -1,0 +1,135 @@
+"""The files that users write or keep: configs, calibrations, trees and data sets."""
+
+import numpy as np
+import pytest
+import yaml
+from helpers import HEADER, ROOT, write_tree
+from hypothesis import given
+from hypothesis import strategies as st
+
+from yolov8b_star.calibration.file import Calibration
+from yolov8b_star.config import Config, load_config
+from yolov8b_star.errors import HarvestError
+from yolov8b_star.perception.dataset import read_split
+from yolov8b_star.sim.tree import read_tree
+
+WOOD, FRUIT = [(0, 0, 0, 0, 0, 1.5, 0.04), (0, 0, 1.5, -0.25, 0.5, 0.125, 0.005)], [(0, 0.3, 1.5, 0, 0, -0.06, 0.03)]
+CALIBRATION = """format: 1
+mount: eye-to-hand
+parent_frame: base_link
+camera_frame: camera_color_optical_frame
+translation_m: [-0.8, 0.4, 0.45]
+quaternion_xyzw: [-0.5, 0.5, -0.5, 0.5]
+"""
+
+
+def test_the_shipped_config_lists_every_default_with_its_description():
+    text = (ROOT / "config/harvest.yaml").read_text()
+    assert yaml.safe_load(text) == Config().model_dump()
+    for group in list(Config.model_fields.values())[1:]:
+        assert all(f"# {field.description}\n" in text for field in group.annotation.model_fields.values())
+
+
+def test_a_config_reads_in_any_case_and_its_paths_count_from_its_folder(tmp_path):
+    (tmp_path / "c.yaml").write_bytes(
+        b"\xef\xbb\xbfPlanner:\r\n  Margin: 0.02\r\n\r\nsway:\r\nsim:\r\n  tree: a_branches.csv\r\n  seed: 1"
+    )
+    config = load_config(tmp_path / "c.yaml", {"sim.seed": 7, "sim.wind": None})
+    assert (config.planner.margin, config.sim.seed, config.sim.wind) == (0.02, 7, "breeze")
+    assert config.sim.tree == str(tmp_path / "a_branches.csv")
+    assert Config().changed(config.parameters()) == config
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("planner: {margn: 1}", "unknown key planner.margn; use one of margin"),
+        ("planer: {}", "unknown key planer"),
+        ("planner: {speed: 3}", "planner.speed is 3"),
+        ("planner: {margin: .nan}", "planner.margin"),
+        ("sim: {seed: 1}\nsim: {wind: calm}", "line 2: sim is given twice"),
+        ("format: 2", "format is 2"),
+        ("- a", "key: value"),
+        ("a: [", "fix the YAML"),
+    ],
+)
+def test_a_bad_config_is_explained(tmp_path, text, message):
+    (tmp_path / "c.yaml").write_text(text)
+    with pytest.raises(HarvestError, match=message):
+        load_config(tmp_path / "c.yaml")
+
+
+def test_a_format_1_calibration_opens_and_survives_saving(tmp_path):
+    (tmp_path / "a.yaml").write_text(CALIBRATION)
+    calibration = Calibration.load(tmp_path / "a.yaml")
+    assert calibration.base_from_camera @ (0.1, 0.2, 1, 1) == pytest.approx((0.2, 0.3, 0.25, 1))
+    calibration.save(tmp_path / "b.yaml")
+    assert Calibration.load(tmp_path / "b.yaml") == calibration
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("-0.8,", "-800,", "millimetres"),
+        ("-0.5, 0.5]", "0, 0]", "length 1"),
+        ("base_link", "base", "base_link"),
+        ("format: 1\n", "", "format is missing"),
+    ],
+)
+def test_a_bad_calibration_is_explained(tmp_path, old, new, message):
+    (tmp_path / "a.yaml").write_text(CALIBRATION.replace(old, new))
+    with pytest.raises(HarvestError, match=message):
+        Calibration.load(tmp_path / "a.yaml")
+
+
+@given(
+    style=st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", ","), (" ", "."), (", ", ".")]),
+    ending=st.sampled_from(["\n", "\r\n", "\n\n"]),
+    top=st.sampled_from(["", "\ufeff", "Tree 4, row 2\n\n"]),
+    order=st.permutations(range(7)),
+    upper=st.booleans(),
+)
+def test_a_tree_reads_the_same_however_it_was_saved(tmp_path_factory, style, ending, top, order, upper):
+    path = write_tree(tmp_path_factory.mktemp("tree"), WOOD, FRUIT)
+    rows = [line.split(",") for line in path.read_text().splitlines()]
+    text = ending.join(style[0].join(row[column].replace(".", style[1]) for column in order) for row in rows)
+    path.write_bytes((top + (text.upper() if upper else text)).encode())
+    tree = read_tree(path)
+    assert np.column_stack([tree.starts, tree.vectors, tree.radii]).tolist() == [list(row) for row in WOOD]
+    assert tree.fruit_centres[0] == pytest.approx((0, 0.3, 1.47))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no header"),
+        (HEADER, "no rows"),
+        (HEADER + "0,0,0,0,0,1", "line 2: r is ''"),
+        (HEADER + "0,0,0,0,0,nan,0.1", "line 2: vz is nan"),
+        (HEADER + "0,0,0,0,0,1500,40", "give metres"),
+        (HEADER + "0,0,0,0,0,1,5,0,04", "decimal commas"),
+        (HEADER + "0,0,0,0,0,1,-0.1", "above 0"),
+        (HEADER + "0,0,0,0,0,1,0.1\n" * 10_001, "limit of 10000"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_tree_is_explained(tmp_path, text, message):
+    path = write_tree(tmp_path, WOOD, FRUIT)
+    path.write_text(text)
+    with pytest.raises(HarvestError, match=message):
+        read_tree(path)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"), [("0 320 240 20 20", "out of range"), ("3 .5 .5 .1 .1", "class 3"), ("0 .5 .5", "expected")]
+)
+def test_a_bad_label_names_its_file_and_line(tmp_path, line, message):
+    for name, text in {
+        "data.yaml": "val: images\nnames: [a]",
+        "images/x.png": "",
+        "labels/x.txt": f"0 .5 .5 .1 .1\n{line}",
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    with pytest.raises(HarvestError, match=f"x.txt, line 2: .*{message}"):
+        read_split(tmp_path / "data.yaml", "val")

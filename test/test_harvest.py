@@ -1,0 +1,75 @@
+"""The `harvest` command with the embedded simulator."""
+
+import json
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+from helpers import COMMAND, assert_within_limits, is_moving, read_run, run, wait_for, write_tree
+
+from yolov8b_star.network import shipped
+
+
+def test_a_measured_tree_is_harvested_in_a_breeze(data, arm, tmp_path):
+    result = run(
+        "harvest", "--tree", data / "trees/Nectarine_30_6_14_2_branches.csv", "--max-attempts", 6, "--out", tmp_path
+    )
+    summary, attempts, joints = read_run(tmp_path)
+    assert result.returncode == 0
+    assert summary["picked"] >= 3
+    assert summary["attempts"] == len(attempts) == result.stderr.count("attempt ") == 6
+    assert (summary["fruit_total"], summary["unripe_picked"]) == (146, 0)
+    assert_within_limits(arm, joints)
+
+
+def test_a_run_repeats_exactly_from_the_config_that_it_saved(arm, tmp_path):
+    first = run("harvest", "--seed", 5, "--max-attempts", 2, "--json", "--video", "--out", tmp_path / "a")
+    second = run("harvest", "--config", tmp_path / "a/config.yaml", "--json", "--out", tmp_path / "b")
+    summaries = [json.loads(result.stdout) | {"wall_time_s": 0, "plan_time_ms": 0} for result in (first, second)]
+    assert summaries[0] == summaries[1]
+    assert summaries[0]["picked"] >= 1
+    for name in ("joints.csv", "attempts.jsonl", "harvest.mp4"):
+        assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
+    assert_within_limits(arm, read_run(tmp_path / "a")[2])
+
+
+def test_a_small_tree_is_finished_unattended_from_two_stations_and_its_green_fruit_left(tmp_path):
+    arms = [(0, 0, 1.0, 0.6 * np.cos(turn), 0.6 * np.sin(turn), 0.5, 0.007) for turn in np.arange(5) * 2 * np.pi / 5]
+    fruit = [(row[3], row[4], 1.49, 0, 0, -0.06, 0.03) for row in arms]
+    tree = write_tree(tmp_path, [(0, 0, 0, 0, 0, 1.0, 0.04), *arms], fruit)
+    assert run("harvest", "--tree", tree, "--stations", 2, "--out", tmp_path / "run").returncode == 0
+    summary, _, joints = read_run(tmp_path / "run")
+    assert (summary["fruit_total"], summary["unripe_picked"], summary["strikes"]) == (4, 0, 0)
+    assert summary["picked"] >= 3
+    assert (len(summary["world_from_base"]), set(joints[:, 1])) == (2, {0, 1})
+    assert joints[-1, 2:] == pytest.approx(joints[0, 2:], abs=1e-5)
+
+
+def test_ctrl_c_leaves_a_readable_folder(tmp_path):
+    with subprocess.Popen([*COMMAND, "harvest", "--out", tmp_path], stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: is_moving(tmp_path) or process.poll() is not None)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate(timeout=60)[1]
+    summary, attempts, joints = read_run(tmp_path)
+    assert (process.returncode, attempts[-1]["outcome"], summary["attempts"]) == (130, "interrupted", len(attempts))
+    assert summary["sim_time_s"] == pytest.approx(joints[-1, 0])
+
+
+@pytest.mark.parametrize("option", ["--tree", "--config", "--calibration", "--weights"])
+@pytest.mark.parametrize("content", [None, b"\xff\x00\x01", b"px: [1\n"])
+def test_a_bad_file_gets_one_line_before_anything_starts(tmp_path, option, content):
+    if content:
+        (tmp_path / "x_branches.csv").write_bytes(content)
+    result = run("harvest", "--sim", "gazebo", option, "x_branches.csv", cwd=tmp_path)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    assert result.stderr.startswith("error: ")
+    assert "x_branches.csv" in result.stderr
+    assert not (tmp_path / "runs").exists()
+
+
+def test_the_wrong_network_and_an_earlier_runs_folder_are_refused(tmp_path):
+    assert "not detector weights" in run("harvest", "--weights", shipped("sway.onnx"), cwd=tmp_path).stderr
+    (tmp_path / "summary.json").write_text("kept")
+    assert "nothing is lost" in run("harvest", "--out", tmp_path).stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]

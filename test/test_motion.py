@@ -1,0 +1,76 @@
+"""Pieces of a plan, through a controller that behaves as the real one does."""
+
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+
+from yolov8b_star import Planner
+from yolov8b_star.config import HarvestConfig
+from yolov8b_star.harvest.harvester import Harvester
+from yolov8b_star.harvest.motion import Motion
+from yolov8b_star.harvest.moves import View
+from yolov8b_star.planning.timing import time_path
+from yolov8b_star.sim.controller import Controller, Goal
+from yolov8b_star.sim.station import START_JOINTS
+from yolov8b_star.values import ArmState, Canopy, Forecast, Fruit
+
+WAYPOINTS = np.radians([[-90, -80, 90, -90, -90, 0], [0, -110, 60, -60, -90, 0], [90, -70, 80, -100, -60, 0]])
+
+
+def drive(arm, joints, step, seconds, delay_ticks=0):
+    """Call `step` at 50 Hz and deliver its goals late. Returns the joints at 100 Hz."""
+    controller, history, post = Controller(arm.joint_names, joints), [joints] * 2, {}
+    for tick in range(100, 100 + round(100 * seconds)):
+        now = tick / 100
+        if tick % 2 == 0:
+            post[tick + delay_ticks] = step(now, history[-1])
+        if piece := post.pop(tick, None):
+            goal = Goal.of(piece, arm.joint_names)
+            assert controller.refusal(goal, now) is None
+            controller.accept(goal, now, history[-1], (history[-1] - history[-2]) * 100)
+        history.append(controller.step(now, history[-1]))
+    assert np.abs(np.diff(history, 2, axis=0)).max() * 1e4 <= 8.01
+    return np.array(history)
+
+
+@pytest.mark.parametrize(
+    ("silence", "delay_ticks"), [((0, 0), 0), ((0, 0), 8), ((1.7, 99), 2), ((1.7, 2.3), 2), ((2.5, 99), 0)]
+)
+def test_the_arm_stays_on_the_path_and_stops_if_the_planner_falls_silent(arm, silence, delay_ticks):
+    plan, motion = time_path(arm, WAYPOINTS, Planner(arm).limits), Motion(WAYPOINTS[0], 1.0, 8.0)
+    motion.start(plan, 1.0)
+
+    def step(now, _):
+        if not silence[0] < now < silence[1]:
+            motion.catch_up(now)
+            return motion.piece(now)
+        return None
+
+    history = drive(arm, WAYPOINTS[0], step, 5, delay_ticks)
+    off_path, progress = KDTree(plan.sample(np.linspace(0, plan.end, 20_000))[0]).query(history)
+    assert off_path.max() < 1e-3
+    assert np.diff(progress).min() >= 0
+    assert np.allclose(history[-1], WAYPOINTS[-1]) == (silence == (0, 0))
+    if silence[0]:
+        assert np.allclose(history[round(100 * silence[0]) + 10], history[-1])  # At rest 1.1 s after the last word.
+
+
+@pytest.mark.parametrize("trouble", [None, "stale camera", "stop", "obstacle"])
+def test_trouble_in_mid_move_stops_the_arm_short_of_the_fruit(arm, trouble):
+    harvester, centre = Harvester(Planner(arm), HarvestConfig()), np.array([0.7, 0.3, 0.4])
+    sphere = np.random.default_rng(0).normal(size=(1500, 3))
+    cage = centre + 0.16 * sphere / np.linalg.norm(sphere, axis=1, keepdims=True)
+
+    def step(now, joints):
+        has_begun = now > 2.9
+        harvester.paused = has_begun and trouble == "stop"
+        stamp = 2.9 if has_begun and trouble == "stale camera" else now
+        canopy = Canopy(cage if has_begun and trouble == "obstacle" else cage[:0], cage[:0])
+        forecast = Forecast(stamp, np.array([1]), np.array([0.0, 1.0]), np.tile(centre, (1, 2, 1)), np.zeros((1, 2)))
+        view = View((Fruit(1, centre, np.eye(3), 0.06, 1, 1, stamp),), canopy, forecast)
+        return harvester.step(now, ArmState(now, joints), view).goal
+
+    history = drive(arm, START_JOINTS, step, 7)
+    nearest = np.linalg.norm(arm.base_from_tip(history)[:, :3, 3] - centre, axis=1).min()
+    assert np.abs(history[220] - START_JOINTS).max() > 0.2
+    assert nearest > 0.18 if trouble else nearest == pytest.approx(0.03, abs=0.005)
