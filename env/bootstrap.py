@@ -41,7 +41,7 @@ INTERFACES = PREFIX / "interfaces"
 
 def variables() -> dict[str, str]:
     """The process environment in which the pinned packages run, free of any sourced ROS install."""
-    foreign = ("PYTHON", "AMENT_", "COLCON_", "CMAKE_PREFIX", "RMW_IMPLEMENTATION", "GZ_CONFIG", "GZ_SIM_")
+    foreign = ("PYTHON", "AMENT_", "COLCON_", "CMAKE_PREFIX", "RMW_IMPLEMENTATION", "GZ_CONFIG", "GZ_SIM_", "OGRE")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
     libraries = [INTERFACES / "lib", PREFIX / "lib", *sorted(SITE.glob("ros_*.libs"))]
     return inherited | {
@@ -52,7 +52,6 @@ def variables() -> dict[str, str]:
         "CONDA_PREFIX": str(PREFIX),
         "AMENT_PREFIX_PATH": f"{INTERFACES}:{PREFIX}",
         "CMAKE_PREFIX_PATH": f"{INTERFACES}:{PREFIX}",
-        "OGRE2_RESOURCE_PATH": str(PREFIX / "lib" / "OGRE-Next"),
         # Without this the ROS wheels re-execute every Python start, which breaks `gz sim`.
         "_ROS_WHEELS_BOOTSTRAP_COMPLETE": "1",
     }

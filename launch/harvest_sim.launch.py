@@ -67,7 +67,9 @@ def _harvest(context: LaunchContext) -> list[Action]:
             Node(package="rviz2", executable="rviz2", arguments=arguments, parameters=[{"use_sim_time": True}])
         )
     if has_screen and given["gui"] == "true" and shutil.which("gz"):
-        actions.append(ExecuteProcess(cmd=["gz", "sim", "-g"], additional_env=transport))
+        # `gz` passes no signal on to its window; `timeout` passes them to all its descendants.
+        window = ["timeout", "--kill-after=2", "0", "gz", "sim", "-g"]
+        actions.append(ExecuteProcess(cmd=window, name="gazebo_window", additional_env=transport, sigterm_timeout="1"))
     return actions
 
 

@@ -1,12 +1,12 @@
 """The one typed config. It is read from YAML, and travels to the nodes as ROS parameters."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from yolov8b_star.files import read_yaml, validate, write_whole
+from yolov8b_star.files import ANY_CASE, read_yaml, validate, write_whole
 
 OPTIONS = {
     "tree": "sim.tree",
@@ -44,7 +44,7 @@ class LocalizerConfig(_Group):
 
 
 class SwayConfig(_Group):
-    forecast: Literal["bilstm", "none"] = Field(
+    forecast: Annotated[Literal["bilstm", "none"], ANY_CASE] = Field(
         default="bilstm", description="`none` leaves everything where last seen"
     )
     weights: str = Field(default="", description="A sway predictor's .onnx file; empty for the shipped one")
@@ -69,7 +69,7 @@ class SimConfig(_Group):
     tree: str = Field(
         default="", description="A NAME_branches.csv beside its NAME_fruit.csv; empty for a generated peach"
     )
-    wind: Literal["calm", "breeze", "gusty"] = Field(
+    wind: Annotated[Literal["calm", "breeze", "gusty"], ANY_CASE] = Field(
         default="breeze", description="0, 10 or 25 mm RMS at the twig tips"
     )
     seed: int = Field(default=0, ge=0, lt=2**31, description="Draws the tree, leaves, ripeness, wind and sensor errors")

@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from yolov8b_star.errors import HarvestError
 
 PACKAGE = Path(__file__).absolute().parent
 MAX_YAML_BYTES = 1_000_000
+
+ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+"""Lets one of a field's choices be written in any letter case."""
 
 Model = TypeVar("Model", bound=BaseModel)
 

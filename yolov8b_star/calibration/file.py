@@ -1,14 +1,14 @@
 """Hand-eye calibration files."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import yaml
 from pydantic import BaseModel, ConfigDict, field_validator
 from scipy.spatial.transform import Rotation
 
-from yolov8b_star.files import read_yaml, validate, write_whole
+from yolov8b_star.files import ANY_CASE, read_yaml, validate, write_whole
 from yolov8b_star.geometry import pose
 from yolov8b_star.values import Array
 
@@ -21,7 +21,7 @@ class Calibration(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     format: Literal[1]
-    mount: Literal["eye-to-hand"]
+    mount: Annotated[Literal["eye-to-hand"], ANY_CASE]
     parent_frame: Literal["base_link"]
     camera_frame: str
     translation_m: tuple[float, float, float]

@@ -10,7 +10,7 @@ from yolov8b_star.config import HarvestConfig
 from yolov8b_star.geometry import frame_along, unit
 from yolov8b_star.planning.kernel import path_cost, tool_gaps
 from yolov8b_star.planning.planner import Planner
-from yolov8b_star.planning.scene import Scene
+from yolov8b_star.planning.scene import WOOD_RADIUS, Scene
 from yolov8b_star.values import Array, Fruit
 
 STANDOFF = 0.08
@@ -20,6 +20,8 @@ MIN_VISIBLE = 0.3
 SAME_FRUIT = 0.035
 """Tries are counted by place, since a fruit may get a new track after the arm has hidden it."""
 DIRECTIONS_TRIED, GOALS = 12, 4
+SQUEEZE_COST = 100.0
+"""Per metre by which a fruit would cut into the margin as it is pulled out."""
 RELEASE_HEIGHT = 0.09
 
 
@@ -66,13 +68,21 @@ def find_approaches(planner: Planner, scene: Scene, fruit: Fruit, joints: Array)
     touches = fruit.centre - directions * fruit.diameter / 2
     tool_length = np.linalg.norm(np.diff(body.ends[body.first_tool], axis=0))
     gaps = tool_gaps(field, np.hstack([touches, -directions * (tool_length + STANDOFF)]), body.radii[body.first_tool])
+    # On the way out the fruit itself needs room, and its stalk zone is no longer an excuse.
+    solid = field._replace(
+        ignored_by_tool=field.ignored_by_tool & (field.radii > planner.settings.margin + 2 * WOOD_RADIUS)
+    )
+    exits = np.hstack([touches, -directions * (STANDOFF - fruit.diameter / 2)])
+    squeezes = np.maximum(0, -tool_gaps(solid, exits, fruit.diameter / 2))
     found = []
-    for index in np.argsort(-np.minimum(gaps, 0.03), kind="stable")[: min(DIRECTIONS_TRIED, (gaps > 0).sum())]:
+    for index in np.argsort(np.where(gaps > 0, squeezes - np.minimum(gaps, 0.02), np.inf), kind="stable")[
+        : min(DIRECTIONS_TRIED, (gaps > 0).sum())
+    ]:
         direction, touch = directions[index], touches[index]
         for outside in planner.aimer.solutions(touch - direction * STANDOFF, direction, joints)[:4]:
             inside = planner.aimer.nearest(touch, direction, outside, MAX_APPROACH_TURN)
             if inside is not None and (cost := path_cost(body, field, np.array([outside, inside]))) >= 0:
-                danger = cost / np.linalg.norm(inside - outside)
+                danger = cost / np.linalg.norm(inside - outside) + SQUEEZE_COST * squeezes[index]
                 found.append((danger + 0.6 * np.linalg.norm(outside - joints), Approach(outside, direction)))
     return [approach for _, approach in sorted(found, key=lambda pair: pair[0])[:GOALS]]
 

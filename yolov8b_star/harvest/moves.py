@@ -28,6 +28,8 @@ FIRST_GAP, LAST_GAP = 0.004, -0.002
 """The cup waits this far from the fruit's surface, closing in until the timeout."""
 MAX_DRIFT = 0.07
 TWIST, PULL = np.radians(72), 0.038
+CORNER_SPACING = 0.08
+"""A looser spline round the corner between twist and pull would first push the fruit into the tree."""
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ class Moves:
             waypoints.insert(0, np.append(pulled[:-1], outside[-1]))
         while True:
             path = np.array([self.state.joints, *waypoints])
-            self.motion.start(time_path(self.planner.arm, path, self.planner.limits), self.now)
+            self.motion.start(time_path(self.planner.arm, path, self.planner.limits, CORNER_SPACING), self.now)
             yield from self.settle()
             if not self.motion.interrupted:
                 return

@@ -73,7 +73,7 @@ def _read_table(path: Path, what: str, max_rows: int) -> Array:
     rows = []
     for number, line in enumerate(lines[header_at + 1 :], header_at + 2):
         cells = _cells(line, separator)
-        if not any(cells) or cells[0].startswith("#"):
+        if not any(cells):
             continue
         if any(cells[len(header) :]):
             raise HarvestError(
