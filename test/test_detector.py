@@ -29,7 +29,7 @@ def renders(tmp_path_factory):
 def test_the_shipped_detector_is_small_and_has_shifted_window_attention():
     assert sum(path.stat().st_size for path in shipped("").iterdir()) < 10e6
     names = [node.name for node in onnx.load(shipped("detector.onnx")).graph.node]
-    assert sum("attn/softmax" in name for name in names) == 4
+    assert sum(name.endswith("attn/softmax/Softmax") for name in names) == 4
     assert any(name.endswith("blocks.1/Slice") for name in names)  # The cyclic shift.
 
 

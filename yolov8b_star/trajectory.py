@@ -19,7 +19,7 @@ class Trajectory:
     @classmethod
     def resting(cls, joints: Array, time: float) -> "Trajectory":
         """Standing still, until `time` and after it."""
-        return cls(np.array([time - 1, time]), np.tile(joints, (2, 1)), np.zeros((2, len(joints))))
+        return cls(np.array([time - 0.02, time]), np.tile(joints, (2, 1)), np.zeros((2, len(joints))))
 
     @property
     def end(self) -> float:

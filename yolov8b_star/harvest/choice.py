@@ -22,6 +22,8 @@ SAME_FRUIT = 0.035
 DIRECTIONS_TRIED, GOALS = 12, 4
 SQUEEZE_COST = 100.0
 """Per metre by which a fruit would cut into the margin as it is pulled out."""
+OVERHEAD_SQUEEZE = 0.03
+"""Fruit hang below their wood, seen or not, so one pulled straight up is assumed to cut this far into it."""
 RELEASE_HEIGHT = 0.09
 
 
@@ -74,6 +76,7 @@ def find_approaches(planner: Planner, scene: Scene, fruit: Fruit, joints: Array)
     )
     exits = np.hstack([touches, -directions * (STANDOFF - fruit.diameter / 2)])
     squeezes = np.maximum(0, -tool_gaps(solid, exits, fruit.diameter / 2))
+    squeezes += OVERHEAD_SQUEEZE * np.maximum(0, -directions[:, 2])
     found = []
     for index in np.argsort(np.where(gaps > 0, squeezes - np.minimum(gaps, 0.02), np.inf), kind="stable")[
         : min(DIRECTIONS_TRIED, (gaps > 0).sum())

@@ -115,12 +115,11 @@ class Moves:
 
     def withdraw(self, way: Approach) -> Steps[None]:
         """Back out along the line that the cup came in by, twisting first if it holds a fruit."""
-        outside, inside = way.joints.copy(), self.state.joints
+        inside, outside = self.state.joints, way.joints
         waypoints = [outside]
         if self.state.holding:
-            outside[-1] = inside[-1] - np.copysign(TWIST, inside[-1])
             pulled = inside + (outside - inside) * PULL / STANDOFF
-            waypoints.insert(0, np.append(pulled[:-1], outside[-1]))
+            waypoints = [self._twisted(inside, pulled), outside := self._twisted(inside, outside)]
         while True:
             path = np.array([self.state.joints, *waypoints])
             self.motion.start(time_path(self.planner.arm, path, self.planner.limits, CORNER_SPACING), self.now)
@@ -128,6 +127,12 @@ class Moves:
             if not self.motion.interrupted:
                 return
             waypoints = [outside]
+
+    def _twisted(self, inside: Array, joints: Array) -> Array:
+        """`joints`, with the cup turned by TWIST since `inside`. The other joints roll it too as they back out."""
+        turn = np.linalg.solve(*self.planner.arm.base_from_tip(np.array([inside, joints])))
+        roll = np.arctan2(turn[1, 0], turn[0, 0])
+        return np.append(joints[:-1], joints[-1] - roll - np.copysign(TWIST, inside[-1]))
 
     def _steer(self, point: Array, direction: Array, arrival: float, speed: float, target: Fruit) -> bool:
         start = self.now + LEAD

@@ -16,8 +16,8 @@ from yolov8b_star.values import ArmState, Array, Detections, Frame, Intrinsics, 
 
 HELD_CENTRE, HELD_RADIUS = np.array([0.0, 0.0, 0.035]), 0.04
 """Where a fruit in the cup is, in the tip's frame."""
-FRUIT_SKIN = 0.012
-"""Depth this near a fruit's surface belongs to the fruit."""
+FRUIT_SKIN, RIPE_SKIN = 0.004, 0.035
+"""Depth this near a fruit's surface belongs to the fruit. Ripe colour cannot be wood, so it may be farther off."""
 BIN_RADIUS = 0.27
 
 
@@ -64,7 +64,8 @@ class Localizer:
         ]
         fruits = self._fruit.update(frame.stamp, sightings, look_past)
         spheres = np.array([(*fruit.centre, fruit.diameter / 2 + FRUIT_SKIN) for fruit in fruits]).reshape(-1, 4)
-        hard = hard[outside(hard, spheres)]
+        is_ripe = kinds.ravel()[hard[:, 3].astype(int)] == surfaces.RIPE
+        hard = hard[outside(hard, spheres) & ~(is_ripe & ~outside(hard, spheres + np.array([0, 0, 0, RIPE_SKIN])))]
         canopy = self._map.update(np.ascontiguousarray(hard[:, :3]), spheres, look_past)
         is_wood = np.zeros(kinds.shape, bool)
         is_wood.ravel()[hard[:, 3].astype(int)] = True

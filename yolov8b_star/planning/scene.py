@@ -13,7 +13,7 @@ HORIZON = 1.0
 """Moves last about this long, so obstacles take their mean and spread from this far ahead."""
 WOOD_RADIUS = 0.003
 CLUSTER = 0.18
-STALK_ZONE = 0.02
+STALK_ZONE = 0.006
 """The tool may touch wood this near the surface of the fruit that it is picking, since the fruit hangs from it."""
 NEIGHBOURS = 5
 

@@ -19,6 +19,8 @@ from yolov8b_star.perception.detector import letterbox
 from yolov8b_star.values import Array
 
 HEIGHT, WIDTH = 480, 640
+NEED_FLOATS = [r"/model\.\d+/(dfl/.*|(Add|Sub|Mul|Div|Sigmoid)(_\d+)?$)", r".*/norm/Batch.*", r".*/blocks/.*"]
+"""Box decoding needs the precision. The Swin blocks in int8 fail to compile when OpenVINO is limited to AVX2."""
 
 
 def to_onnx(model: torch.nn.Module, example: torch.Tensor, any_batch: bool = False) -> onnx.ModelProto:
@@ -45,10 +47,21 @@ def export_detector(model: DetectionModel, labels: list[str], path: Path, calibr
     if calibration:
         nncf.set_log_level(logging.ERROR)
         inputs = nncf.Dataset(calibration, _as_input)
-        # Box decoding needs more than eight bits.
-        decoding = nncf.IgnoredScope(patterns=[r"/model\.\d+/(dfl/.*|(Add|Sub|Mul|Div|Sigmoid)(_\d+)?$)"])
-        graph = nncf.quantize(graph, inputs, preset=nncf.QuantizationPreset.MIXED, ignored_scope=decoding)
+        graph = nncf.quantize(
+            graph, inputs, preset=nncf.QuantizationPreset.MIXED, ignored_scope=nncf.IgnoredScope(patterns=NEED_FLOATS)
+        )
+        _unsign_activations(graph)
     save_onnx(graph, describe("detector", labels=labels), path)
+
+
+def _unsign_activations(graph: onnx.ModelProto) -> None:
+    """Shift int8 activations to uint8, which changes no value. OpenVINO 2026.5 gets signed ones wrong: mAP halves."""
+    zero_points = {node.input[2] for node in graph.graph.node if node.op_type == "QuantizeLinear"}
+    for tensor in graph.graph.initializer:
+        if tensor.name in zero_points and tensor.data_type == onnx.TensorProto.INT8:
+            shifted = onnx.numpy_helper.to_array(tensor).astype(int) + 128
+            tensor.CopyFrom(onnx.numpy_helper.from_array(shifted.astype(np.uint8), tensor.name))
+    del graph.graph.value_info[:]
 
 
 def _as_input(rgb: Array) -> dict[str, Array]:

@@ -36,7 +36,7 @@ class SwinStage(nn.Module):
             for last in (block.attn.proj, block.mlp.fc2):
                 nn.init.zeros_(last.weight)
                 nn.init.zeros_(last.bias)
-        # The residual sum grows in training. Left so, it drowns the features that it is joined with, and int8 fails.
+        # The residual sum grows in training. Left so, it would drown the features that the neck joins it with.
         self.norm = nn.BatchNorm2d(width)
 
     def forward(self, features: Tensor) -> Tensor:
