@@ -84,6 +84,10 @@ def build_parser() -> argparse.ArgumentParser:
     add("--trees", type=_number(int, 1, 10_000), default=10, metavar="N", help="each gives 12 images (default: 10)")
     add("--seed", type=_number(int, 0, 2**30), default=1000, metavar="N", help="the first tree's (default: 1000)")
 
+    add = command("bench", "bench:bench", "Time the detector beside stock YOLO models.", writes=False)
+    add("stage", choices=["detect"])
+    add("--weights", type=Path, metavar="FILE", help=weights_help)
+
     command("world", "simulate:world", "Write the default orchard as a Gazebo world.", reports=False)
     return parser
 

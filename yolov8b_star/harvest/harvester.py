@@ -103,11 +103,10 @@ class Harvester:
         if cause or not moves.state.holding:
             return cause or "slipped while detaching"
         self.activity = "carrying"
-        if (
-            yield from self._go(
-                lambda: release_goals(self._planner, moves.view.scene, moves.state.joints, radius), radius
-            )
-        ) is None:
+        released = yield from self._go(
+            lambda: release_goals(self._planner, moves.view.scene, moves.state.joints, radius), radius
+        )
+        if released is None:
             return "no path to the bin"
         return None if moves.state.holding else "dropped on the way"
 

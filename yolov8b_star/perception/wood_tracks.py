@@ -57,8 +57,8 @@ class WoodTracker:
 
     def _lift(self, frame: Frame, is_wood: Array, pixels: Array) -> Array:
         """Each pixel at the median depth of the wood round it; NaN where there is too little."""
-        around = np.clip(pixels.round().astype(int)[:, None] + _PATCH, 0, np.array(grid := is_wood.shape[::-1]) - 1)
-        flat = around[..., 1] * grid[0] + around[..., 0]
+        around = np.clip(pixels.round().astype(int)[:, None] + _PATCH, 0, np.array(is_wood.shape[::-1]) - 1)
+        flat = around[..., 1] * is_wood.shape[1] + around[..., 0]
         wood = is_wood.ravel()[flat]
         depths, counts = np.sort(np.where(wood, frame.depth.ravel()[flat], np.nan)), wood.sum(axis=1)
         medians = np.where(counts >= 3, depths[np.arange(len(depths)), counts // 2], np.nan)

@@ -33,7 +33,6 @@ class StackNode(Node):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        known = Config().parameters()
         given = {
             key: value.value
             for key, value in self._parameter_overrides.items()
@@ -44,7 +43,7 @@ class StackNode(Node):
             group, field = key.split(".")
             text = type(getattr(self.config, group)).model_fields[field].description
             self.declare_parameter(
-                key, value, ParameterDescriptor(description=text, read_only=True), ignore_override=key in known
+                key, value, ParameterDescriptor(description=text, read_only=True), ignore_override=True
             )
         self._drivers = self.setting("drivers", "")
         self.run_folder = Path(self.setting("run_folder", "."))

@@ -30,7 +30,7 @@ from yolov8b_star.values import Frame
 # measured 95th percentile (docs/benchmarks.md), so that runs repeat.
 PERCEPTION_TICKS = 4
 """The detector, the localizer and the sway predictor together."""
-STEP_TICKS, PLANNING_TICKS = 2, 12
+STEP_TICKS, PLANNING_TICKS = 2, 20
 
 
 class EmbeddedHarvest:

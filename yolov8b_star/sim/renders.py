@@ -54,6 +54,13 @@ def render_data_set(folder: Path, seeds: range, gazebo: bool) -> None:
     write_whole(folder / "data.yaml", f"format: 1\n{splits}names:\n  0: fruit\n")
 
 
+def sample_images(seed: int) -> list[Array]:
+    """One generated tree's pictures, without labels."""
+    orchard = plant(SimConfig(seed=seed))
+    views = _views(orchard, Arm(), choose_stations(orchard, 1)[0], stream(seed, "renders"))
+    return [view.picture.rgb for view in views]
+
+
 def _render_tree(folder: Path, gazebo: bool, seed: int) -> None:
     orchard, arm, random = plant(SimConfig(seed=seed)), Arm(), stream(seed, "renders")
     station = choose_stations(orchard, 1)[0]

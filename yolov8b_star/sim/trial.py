@@ -27,7 +27,7 @@ def prepare_run(config: Config, out: Path | None) -> tuple[Config, Path]:
     calibration = Calibration.load(given) if given else imperfect_calibration(config.sim.seed)
     if calibration.camera_frame != CAMERA_FRAME:
         raise HarvestError(
-            f"{given}: calibrates {calibration.camera_frame}, but the camera's frame is {CAMERA_FRAME}; use its own file"
+            f"{given}: calibrates {calibration.camera_frame}, not this camera's {CAMERA_FRAME}; use its own file"
         )
     make_detector(config, threads=1)
     make_predictor(config)
