@@ -30,7 +30,9 @@ from yolov8b_star.values import Array, Fruit
 
 CLOCK_TICKS, TF_TICKS = 2, 4
 CALLBACKS_PER_TICK = 2
-DISCOVERY_TIME, START_TIMEOUT, FAREWELL_TIME = 2.0, 600.0, 3.0
+DISCOVERY_TIME = 3.5
+"""Fast DDS participants announce themselves every 3 s."""
+START_TIMEOUT, FAREWELL_TIME = 600.0, 3.0
 
 
 class GazeboBridgeNode(StackNode):
@@ -39,10 +41,12 @@ class GazeboBridgeNode(StackNode):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._clocks = self.create_publisher(Clock, "/clock", 1)
+        self._joint_states = self.create_publisher(JointState, self.driver(graph.JOINT_STATES), 100)
+        time.sleep(DISCOVERY_TIME)
         self._refuse_company()
+        self.create_timer(0.5, self._refuse_company)
         arm, orchard = Arm(), plant(self.config.sim)
         self._describer = RobotDescriber(self, arm) if self.setting("describe_robot", True) else None
-        self._joint_states = self.create_publisher(JointState, self.driver(graph.JOINT_STATES), 100)
         self._holding = self.create_publisher(Bool, self.driver(graph.HOLDING), LATCHED)
         self._colour, self._depth = (
             self.create_publisher(Image, self.driver(topic), 2) for topic in (graph.COLOUR, graph.DEPTH)
@@ -82,12 +86,7 @@ class GazeboBridgeNode(StackNode):
 
     def _refuse_company(self) -> None:
         """/clock and /tf are shared by all, so a simulation would confuse a real robot or another simulation."""
-        time.sleep(DISCOVERY_TIME)
-        for topic, own in (
-            ("/joint_states", 0),
-            ("/clock", 1),
-            (self.resolve_topic_name(self.driver(graph.JOINT_STATES)), 0),
-        ):
+        for topic, own in (("/joint_states", 0), ("/clock", 1), (self._joint_states.topic_name, 1)):
             if self.count_publishers(topic) > own:
                 raise HarvestError(
                     f"another robot or simulation publishes {topic} here; stop it, or set another ROS_DOMAIN_ID"
