@@ -67,9 +67,9 @@ def _harvest(context: LaunchContext) -> list[Action]:
             Node(package="rviz2", executable="rviz2", arguments=arguments, parameters=[{"use_sim_time": True}])
         )
     if has_screen and given["gui"] == "true" and shutil.which("gz"):
-        # `gz` passes no signal on to its window; `timeout` passes them to all its descendants.
-        window = ["timeout", "--kill-after=2", "0", "gz", "sim", "-g"]
-        actions.append(ExecuteProcess(cmd=window, name="gazebo_window", additional_env=transport, sigterm_timeout="1"))
+        # `gz` passes no signal on to its window, which can hang once the server has gone. So end their whole group.
+        window = ["sh", "-c", 'setsid gz sim -g & trap "kill -KILL -$!" INT TERM; wait; exit 0']
+        actions.append(ExecuteProcess(cmd=window, name="gazebo_window", additional_env=transport))
     return actions
 
 
