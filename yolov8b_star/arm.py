@@ -156,6 +156,10 @@ class Arm:
                 shapes.append(Shape(body, placement, size, numbers(colour, "rgba", "0.7 0.7 0.7 1")[:3]))
         return sorted(shapes, key=lambda shape: shape.body)
 
+    def within_limits(self, joints: Array) -> Array:
+        """Which of the states (..., 6) have every joint within its range."""
+        return np.asarray(((joints >= self.lower) & (joints <= self.upper)).all(axis=-1))
+
     def bodies(self, joints: Array) -> Array:
         """base_from_body (..., 7, 4, 4) for joints (..., 6)."""
         flat = np.array(joints, float).reshape(-1, JOINT_COUNT)

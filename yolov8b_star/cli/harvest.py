@@ -5,13 +5,13 @@ import os
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Callable
 from pathlib import Path
 
 from yolov8b_star.config import OPTIONS, load_config
 from yolov8b_star.errors import INTERRUPTED, HarvestError
 from yolov8b_star.harvest.log import SUMMARY
 from yolov8b_star.ros.supervisor import require_ros, run_graph
+from yolov8b_star.signals import on_interrupt
 from yolov8b_star.sim.embedded import EmbeddedHarvest
 from yolov8b_star.sim.trial import prepare_run
 
@@ -26,21 +26,16 @@ def harvest(arguments: Namespace) -> None:
     config, folder = prepare_run(config, arguments.out)
     _say(f"Writing to {folder}")
     if arguments.sim == "gazebo":
-        _on_interrupt(signal.default_int_handler)
+        on_interrupt(signal.default_int_handler)
         run_graph(config, folder, _say)
     else:
         # An exception raised inside numba's compiler or OMPL's callbacks may be lost, so none is.
-        _on_interrupt(lambda *_: os._exit(INTERRUPTED))
+        on_interrupt(lambda *_: os._exit(INTERRUPTED))
         _say("Starting. The first run also compiles the kernels, which takes about a minute.")
         run = EmbeddedHarvest(config, folder, arguments.stations, _say)
-        _on_interrupt(lambda *_: setattr(run, "interrupted", True))
+        on_interrupt(lambda *_: setattr(run, "interrupted", True))
         run.run()
     _report(folder, arguments.json)
-
-
-def _on_interrupt(handler: Callable[..., object]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, handler)
 
 
 def _say(line: str) -> None:

@@ -65,7 +65,10 @@ class Localizer:
         fruits = self._fruit.update(frame.stamp, sightings, look_past)
         spheres = np.array([(*fruit.centre, fruit.diameter / 2 + FRUIT_SKIN) for fruit in fruits]).reshape(-1, 4)
         is_ripe = kinds.ravel()[hard[:, 3].astype(int)] == surfaces.RIPE
-        hard = hard[outside(hard, spheres) & ~(is_ripe & ~outside(hard, spheres + np.array([0, 0, 0, RIPE_SKIN])))]
+        kept = np.empty(len(hard), bool)
+        kept[~is_ripe] = outside(hard[~is_ripe], spheres)
+        kept[is_ripe] = outside(hard[is_ripe], spheres + np.array([0, 0, 0, RIPE_SKIN]))
+        hard = hard[kept]
         canopy = self._map.update(np.ascontiguousarray(hard[:, :3]), spheres, look_past)
         is_wood = np.zeros(kinds.shape, bool)
         is_wood.ravel()[hard[:, 3].astype(int)] = True

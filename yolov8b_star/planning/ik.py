@@ -34,7 +34,7 @@ class Aimer:
         joints[:, -1] = near[-1]
         joints += 2 * np.pi * ((joints < self._arm.lower).astype(int) - (joints > self._arm.upper))
         joints = joints[np.sin(joints[:, 2]) * np.sin(near[2]) >= 0]
-        joints = joints[((joints >= self._arm.lower) & (joints <= self._arm.upper)).all(axis=1)]
+        joints = joints[self._arm.within_limits(joints)]
         return joints[np.argsort(np.linalg.norm(joints - near, axis=1))]
 
     def nearest(self, point: Array, direction: Array, near: Array, max_change: float) -> Array | None:

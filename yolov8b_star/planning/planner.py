@@ -74,10 +74,7 @@ class Planner:
         start, seed = np.array(start, float), next(self._seeds)
         body, field = self.prepare(scene, start, held_radius=held_radius)
         ends = np.array([start, *goals])
-        usable = [
-            ((end >= self.arm.lower) & (end <= self.arm.upper)).all() and path_cost(body, field, end[None]) >= 0
-            for end in ends
-        ]
+        usable = [self.arm.within_limits(end) and path_cost(body, field, end[None]) >= 0 for end in ends]
         if not usable[0] or not any(usable[1:]):
             return None
         waypoints = self._search.solve(body, field, start, ends[1:][usable[1:]], seed)
@@ -95,6 +92,4 @@ class Planner:
     def is_clear(self, body: Body, field: Field, trajectory: Trajectory, since: float) -> bool:
         """Whether the curve that a controller would follow from `since` on is within the joint limits and free."""
         joints = trajectory.sample(np.append(np.arange(since, trajectory.end, CHECK_PERIOD), trajectory.end))[0]
-        return bool(
-            ((joints >= self.arm.lower) & (joints <= self.arm.upper)).all() and path_cost(body, field, joints) >= 0
-        )
+        return bool(self.arm.within_limits(joints).all() and path_cost(body, field, joints) >= 0)

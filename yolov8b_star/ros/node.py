@@ -22,6 +22,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from yolov8b_star.config import Config
 from yolov8b_star.errors import INTERRUPTED, exit_on_error
+from yolov8b_star.signals import on_interrupt
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 PATIENCE = 30.0
@@ -121,8 +122,7 @@ class StackNode(Node):
 def run_node(name: str) -> None:
     """Run the node in this package's module `name` until it ends or is told to."""
     with exit_on_error():
-        for number in (signal.SIGINT, signal.SIGTERM):  # Nothing is open yet, so there is nothing to finish.
-            signal.signal(number, signal.SIG_DFL)
+        on_interrupt(signal.SIG_DFL)  # Nothing is open yet, so there is nothing to finish.
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         kind = getattr(importlib.import_module(f"yolov8b_star.ros.{name}"), name.title().replace("_", "") + "Node")
         node = kind(name)
@@ -132,8 +132,7 @@ def run_node(name: str) -> None:
                 os._exit(INTERRUPTED)
             node.ending = True
 
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, end)
+        on_interrupt(end)
         try:
             node.run()
         finally:

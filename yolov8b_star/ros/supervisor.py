@@ -18,6 +18,7 @@ import yaml
 from yolov8b_star.config import Config
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.ros import graph
+from yolov8b_star.signals import on_interrupt, restoring_handlers
 from yolov8b_star.sim.gazebo import private_transport, require_gazebo
 
 DOMAINS = range(60, 102)
@@ -103,15 +104,14 @@ def _start(node: graph.NodeSpec, scratch: Path, variables: dict[str, str]) -> su
 
 
 def _stop(processes: dict[str, subprocess.Popen[bytes]]) -> None:
-    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
-    for process in processes.values():
-        process.terminate()
-    deadline = time.monotonic() + GRACE
-    for process in processes.values():
-        try:
-            process.wait(max(0.0, deadline - time.monotonic()))
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
+    with restoring_handlers():
+        on_interrupt(signal.SIG_IGN)
+        for process in processes.values():
+            process.terminate()
+        deadline = time.monotonic() + GRACE
+        for process in processes.values():
+            try:
+                process.wait(max(0.0, deadline - time.monotonic()))
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()

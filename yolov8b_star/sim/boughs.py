@@ -65,10 +65,10 @@ def _poses(parents: Array, pivots: Array, axes: Array, angles: Array) -> Array:
 def divide(tree: Tree) -> Boughs:
     """Infer which cylinder grows from which, then cut the tree into boughs of about equal wood."""
     order, carriers = _grow_order(tree)
-    load, lengths = tree.lengths, tree.lengths
+    load, least_load = tree.lengths, tree.lengths.sum() / BOUGH_COUNT
     is_cut = np.zeros(len(order), bool)
     for index in order[:0:-1]:
-        is_cut[index] = load[index] >= lengths.sum() / BOUGH_COUNT
+        is_cut[index] = load[index] >= least_load
         load[carriers[index]] += 0 if is_cut[index] else load[index]
     scaffolds = np.flatnonzero(carriers == order[0])
     is_cut[scaffolds[np.argsort(-load[scaffolds])[:MAX_SCAFFOLDS]]] = True

@@ -4,17 +4,16 @@ import importlib
 import importlib.util
 import os
 import queue
-import signal
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from yolov8b_star.errors import HarvestError
+from yolov8b_star.signals import restoring_handlers
 from yolov8b_star.sim.orchard import Orchard
-from yolov8b_star.sim.sdf import CAMERA_TOPIC, OPTICAL_FROM_SENSOR
+from yolov8b_star.sim.sdf import CAMERA_TOPIC, OPTICAL_FROM_SENSOR, xyz_rpy
 from yolov8b_star.sim.wind import TICK
 from yolov8b_star.values import Array
 
@@ -65,14 +64,12 @@ class Gazebo:
         self._node = _module("transport").Node()
         for name, inbox in self._images.items():
             self._node.subscribe(_module("msgs", ".image_pb2").Image, f"{CAMERA_TOPIC}/{name}", inbox.put)
-        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-        self._fixture = self._sim.TestFixture(str(world_file))
-        self._fixture.on_pre_update(self._command)
-        self._fixture.on_post_update(self._measure)
-        self._fixture.finalize()
-        self._server = self._fixture.server()
-        for number, handler in handlers.items():  # The server takes these for itself.
-            signal.signal(number, handler)
+        with restoring_handlers():  # The server takes the interrupts for itself.
+            self._fixture = self._sim.TestFixture(str(world_file))
+            self._fixture.on_pre_update(self._command)
+            self._fixture.on_post_update(self._measure)
+            self._fixture.finalize()
+            self._server = self._fixture.server()
 
     def reset(self, joints: Array, angles_and_rates: Array) -> None:
         self._joints, self._reset = joints, (joints, angles_and_rates)
@@ -91,8 +88,7 @@ class Gazebo:
 
     def place_camera(self, world_from_camera: Array) -> None:
         """Move the camera's optical frame at the next tick."""
-        sensor = world_from_camera @ OPTICAL_FROM_SENSOR
-        self._poses["camera"] = self._math.Pose3d(*sensor[:3, 3], *Rotation.from_matrix(sensor[:3, :3]).as_euler("xyz"))
+        self._poses["camera"] = self._math.Pose3d(*xyz_rpy(world_from_camera @ OPTICAL_FROM_SENSOR))
 
     def has_image(self) -> bool:
         """Whether `take_image` would return at once."""

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from yolov8b_star.config import SimConfig
-from yolov8b_star.geometry import nearest_on_segments
 from yolov8b_star.sim.boughs import Boughs, divide
 from yolov8b_star.sim.peach import grow_peach
 from yolov8b_star.sim.tree import Tree, read_tree
@@ -17,9 +16,9 @@ UNRIPE_SHARE = 0.2
 _STREAMS = ["shape", "ripeness", "springs", "looks", "wind", "camera", "calibration", "renders"]
 
 
-def stream(seed: int, purpose: str, station: int = 0) -> np.random.Generator:
+def stream(seed: int, purpose: str) -> np.random.Generator:
     """Random numbers for one purpose, so that drawing more for one never changes another."""
-    return np.random.default_rng([seed, _STREAMS.index(purpose), station])
+    return np.random.default_rng([seed, _STREAMS.index(purpose)])
 
 
 @dataclass(frozen=True)
@@ -43,12 +42,7 @@ def plant(settings: SimConfig) -> Orchard:
     seed = settings.seed
     tree = read_tree(Path(settings.tree)) if settings.tree else grow_peach(stream(seed, "shape"))
     boughs = divide(tree)
-    fruit_wood = [
-        np.argmin(
-            np.linalg.norm(nearest_on_segments(stem[None], tree.starts, tree.vectors)[0] - stem, axis=1) - tree.radii
-        )
-        for stem in tree.stems
-    ]
-    springs = tune_springs(tree, boughs, np.array(fruit_wood), TIP_SWAY[settings.wind], stream(seed, "springs"))
+    fruit_wood = np.array([tree.wood_gaps(stem).argmin() for stem in tree.stems])
+    springs = tune_springs(tree, boughs, fruit_wood, TIP_SWAY[settings.wind], stream(seed, "springs"))
     ripe = stream(seed, "ripeness").permutation(len(tree.stems)) >= round(UNRIPE_SHARE * len(tree.stems))
-    return Orchard(seed, tree, boughs, springs, np.array(fruit_wood), ripe)
+    return Orchard(seed, tree, boughs, springs, fruit_wood, ripe)

@@ -40,17 +40,17 @@ class Renderer:
         parts: list[tuple[int, Mesh]] = []
         for bough, (wood, leaves) in enumerate(zip(looks.wood, looks.leaves, strict=True)):
             parts += [(bough, mesh) for mesh in [wood, *leaves]]
-        self._first_fruit, self._fruit_count = len(looks.wood), len(orchard.ripe)
+        first_fruit, fruit_count = len(looks.wood), len(orchard.ripe)
         sphere = ball(1.0, SKY)
         for number, (radius, colour) in enumerate(zip(orchard.tree.fruit_radii, looks.fruit_colours, strict=True)):
             parts.append(
-                (self._first_fruit + number, Mesh(sphere.vertices * radius, sphere.normals, sphere.triangles, colour))
+                (first_fruit + number, Mesh(sphere.vertices * radius, sphere.normals, sphere.triangles, colour))
             )
-        parts += [
-            (self._first_fruit + self._fruit_count + shape.body, solid(shape)) for shape in (arm.shapes if arm else [])
-        ]
+        parts += [(first_fruit + fruit_count + shape.body, solid(shape)) for shape in (arm.shapes if arm else [])]
         sizes = [len(mesh.vertices) for _, mesh in parts]
         self._owners = np.repeat([owner for owner, _ in parts], sizes)
+        numbers = self._owners - first_fruit
+        self._fruit_numbers = np.where((numbers >= 0) & (numbers < fruit_count), numbers, -1)
         self.colours = np.repeat([mesh.colour for _, mesh in parts], sizes, axis=0)
         self._vertices = np.vstack([mesh.vertices for _, mesh in parts])
         self._normals = np.vstack([mesh.normals for _, mesh in parts])
@@ -76,9 +76,7 @@ class Renderer:
         _background(
             world_from_camera[2].copy(), intrinsics.pinhole, np.array([light.sky, light.ground]) * 255, rgb, nearness
         )
-        numbers = self._owners - self._first_fruit
-        numbers[(numbers < 0) | (numbers >= self._fruit_count)] = -1
-        _fill(points, self._triangles, numbers, intrinsics.pinhole, rgb, nearness, owners)
+        _fill(points, self._triangles, self._fruit_numbers, intrinsics.pinhole, rgb, nearness, owners)
         with np.errstate(divide="ignore"):
             return Picture(rgb, 1 / nearness, owners)
 

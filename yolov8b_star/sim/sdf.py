@@ -95,7 +95,8 @@ def _add(parent: ET.Element, path: str, name: str | None = None, /, **children: 
     return parent
 
 
-def _xyz_rpy(matrix: Array) -> Array:
+def xyz_rpy(matrix: Array) -> Array:
+    """A transform as the six numbers of a Gazebo pose."""
     with warnings.catch_warnings(action="ignore"):  # At gimbal lock, any of the equivalent angles will do.
         return np.concatenate([matrix[:3, 3], Rotation.from_matrix(matrix[:3, :3]).as_euler("xyz")])
 
@@ -106,7 +107,7 @@ def _rgba(colour: ArrayLike) -> Array:
 
 
 def _static_model(world: ET.Element, name: str, world_from_model: Array) -> ET.Element:
-    return _add(_add(world, "model", name, static="true", pose=_xyz_rpy(world_from_model)), "link", "link")
+    return _add(_add(world, "model", name, static="true", pose=xyz_rpy(world_from_model)), "link", "link")
 
 
 def _add_visual(
@@ -202,18 +203,18 @@ def _add_neighbours(
 
 def _add_robot(world: ET.Element, arm: Arm, world_from_base: Array) -> None:
     """The URDF's bodies, masses and shapes. It has no collisions: contact is the referee's business."""
-    model = _add(world, "model", "harvester", pose=_xyz_rpy(world_from_base))
+    model = _add(world, "model", "harvester", pose=xyz_rpy(world_from_base))
     _add(model, "joint", "station", parent="world", child="body_0").set("type", "fixed")
     dynamics = pinocchio.buildModelFromXML(arm.urdf)
     for body, (base_from_body, inertia) in enumerate(zip(arm.bodies(0 * arm.lower), dynamics.inertias, strict=True)):
-        link = _add(model, "link", f"body_{body}", pose=_xyz_rpy(base_from_body))
+        link = _add(model, "link", f"body_{body}", pose=xyz_rpy(base_from_body))
         moments = {
             f"i{'xyz'[row]}{'xyz'[column]}": inertia.inertia[row, column]
             for row, column in zip(*np.triu_indices(3), strict=True)
         }
         _add(_add(link, "inertial", mass=inertia.mass, pose=np.append(inertia.lever, (0, 0, 0))), "inertia", **moments)
         for number, shape in enumerate(shape for shape in arm.shapes if shape.body == body):
-            visual = _add(link, "visual", f"shape_{number}", pose=_xyz_rpy(shape.body_from_shape))
+            visual = _add(link, "visual", f"shape_{number}", pose=xyz_rpy(shape.body_from_shape))
             if shape.is_box:
                 _add(visual, "geometry/box", size=shape.size)
             else:

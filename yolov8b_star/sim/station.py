@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from yolov8b_star.geometry import frame_along, nearest_on_segments, pose, transform
+from yolov8b_star.geometry import frame_along, pose, transform
 from yolov8b_star.sim.orchard import Orchard
 from yolov8b_star.values import Array
 
@@ -32,10 +32,7 @@ def station_at(orchard: Orchard, bearing: float) -> Array:
     distance = extent + tree.radii.max() + WOOD_CLEARANCE
     while distance > WOOD_CLEARANCE:
         point = outward * distance + (0, 0, height + BASE_BELOW_FRUIT)
-        gaps = (
-            np.linalg.norm(nearest_on_segments(point[None], tree.starts, tree.vectors)[0] - point, axis=1) - tree.radii
-        )
-        if (room := gaps.min() - WOOD_CLEARANCE) < 1e-3:
+        if (room := tree.wood_gaps(point).min() - WOOD_CLEARANCE) < 1e-3:
             break
         distance = max(distance - room, WOOD_CLEARANCE)
     return pose(Rotation.from_euler("z", bearing + np.pi).as_matrix(), outward * distance + (0, 0, height))

@@ -9,6 +9,7 @@ import numpy as np
 
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import read_text
+from yolov8b_star.geometry import nearest_on_segments
 from yolov8b_star.values import Array
 
 COLUMNS = ["px", "py", "pz", "vx", "vy", "vz", "r"]
@@ -43,6 +44,12 @@ class Tree:
     @property
     def fruit_radii(self) -> Array:
         return np.linalg.norm(self.fruit_axes, axis=1) / 2
+
+    def wood_gaps(self, point: Array) -> Array:
+        """The distance from a point to the surface of each cylinder."""
+        return (
+            np.linalg.norm(nearest_on_segments(point[None], self.starts, self.vectors)[0] - point, axis=1) - self.radii
+        )
 
 
 def read_tree(path: Path) -> Tree:

@@ -38,19 +38,16 @@ def save_onnx(graph: onnx.ModelProto, metadata: dict[str, str], path: Path) -> N
     write_whole(path, graph.SerializeToString())
 
 
-def export_detector(model: DetectionModel, labels: list[str], path: Path, calibration: Sequence[Array] = ()) -> None:
-    """Write a detector that takes RGB from 0 to 255. Given calibration images, its convolutions are int8."""
+def export_detector(model: DetectionModel, labels: list[str], path: Path, calibration: Sequence[Array]) -> None:
+    """Write a detector that takes RGB from 0 to 255. Its convolutions are int8, calibrated on the given images."""
     model = copy.deepcopy(model).eval().fuse(verbose=False)
     model.model[0].conv.weight.data /= 255
     model.model[-1].export = True
     graph = to_onnx(model, torch.zeros(1, 3, HEIGHT, WIDTH))
-    if calibration:
-        nncf.set_log_level(logging.ERROR)
-        inputs = nncf.Dataset(calibration, _as_input)
-        graph = nncf.quantize(
-            graph, inputs, preset=nncf.QuantizationPreset.MIXED, ignored_scope=nncf.IgnoredScope(patterns=NEED_FLOATS)
-        )
-        _unsign_activations(graph)
+    nncf.set_log_level(logging.ERROR)
+    inputs, floats = nncf.Dataset(calibration, _as_input), nncf.IgnoredScope(patterns=NEED_FLOATS)
+    graph = nncf.quantize(graph, inputs, preset=nncf.QuantizationPreset.MIXED, ignored_scope=floats)
+    _unsign_activations(graph)
     save_onnx(graph, describe("detector", labels=labels), path)
 
 
