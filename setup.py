@@ -42,7 +42,9 @@ setup(
             "onnx",
             "onnxruntime",
             "nncf>=3.4",
-        ]
+            "matplotlib",
+        ],
+        "cuda": ["onnxruntime-gpu"],
     },
     entry_points={"console_scripts": [f"yolov8b-star = {NAME}.cli.main:main"]},
 )

@@ -7,6 +7,8 @@ detector:
   weights: ""
   # Weaker boxes are left out
   min_score: 0.35
+  # cpu or cuda
+  device: cpu
 
 localizer:
   # A hand-eye calibration file; empty for the simulator's

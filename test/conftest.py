@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from helpers import run
 from hypothesis import settings
 
 from yolov8b_star.arm import Arm
@@ -33,3 +34,11 @@ def orchard():
 @pytest.fixture(scope="session")
 def station(orchard):
     return choose_stations(orchard, 1)[0]
+
+
+@pytest.fixture(scope="session")
+def renders(tmp_path_factory):
+    """Pictures of two trees that the shipped weights have not seen."""
+    folder = tmp_path_factory.mktemp("renders")
+    assert run("render", "--trees", 2, "--seed", 8, "--out", folder).returncode == 0
+    return folder

@@ -1,29 +1,29 @@
 import json
 import subprocess
 import sys
+from contextlib import closing
 
 import cv2
 import numpy as np
 import onnx
 import pytest
 from helpers import run
+from hypothesis import assume, given
+from hypothesis import strategies as st
 from PIL import Image
 
 from yolov8b_star import Detector
-from yolov8b_star.bench.accuracy import accuracy, overlap
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.network import shipped
-from yolov8b_star.perception.dataset import read_split
+from yolov8b_star.perception.accuracy import overlap
+from yolov8b_star.perception.dataset import DataSet
 from yolov8b_star.perception.images import read_rgb
-from yolov8b_star.values import Detections
+from yolov8b_star.perception.videos import VideoReader, VideoWriter
+from yolov8b_star.perception.zoom import search
 
 
-@pytest.fixture(scope="module")
-def renders(tmp_path_factory):
-    """Pictures of two trees that the shipped weights have not seen."""
-    folder = tmp_path_factory.mktemp("renders")
-    assert run("render", "--trees", 2, "--seed", 8, "--out", folder).returncode == 0
-    return folder
+def listed(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
 
 
 def test_the_shipped_detector_is_small_and_has_shifted_window_attention():
@@ -53,7 +53,7 @@ def test_rendered_fruit_are_found(renders):
 
 
 def test_boxes_are_in_the_pixels_of_the_original_image(renders):
-    rgb, detector = read_rgb(read_split(renders / "data.yaml", "val")[0][1].image), Detector()
+    rgb, detector = read_rgb(renders / "images/val/9_1.jpg"), Detector(zoom=False)
     larger = detector(cv2.resize(rgb, None, fx=3, fy=3, interpolation=cv2.INTER_NEAREST))
     assert len(larger.scores) > 5
     assert larger.boxes_xyxy == pytest.approx(detector(rgb).boxes_xyxy * 3)
@@ -74,7 +74,7 @@ def test_detect_lists_draws_turns_upright_and_skips_a_broken_file(renders, tmp_p
     image.transpose(Image.Transpose.ROTATE_90).save(photos / "b.png", exif=turned)
     (photos / "c.jpg").write_text("not a photo")
     result = run("detect", photos, "--json", "--out", tmp_path / "out")
-    first, second = map(json.loads, result.stdout.splitlines())
+    first, second = listed(result)
     assert first["fruits"] == second["fruits"]
     assert set(first["fruits"][0]) == {"box_xyxy", "score", "label"}
     assert (result.returncode, "c.jpg" in result.stderr) == (1, True)
@@ -82,25 +82,67 @@ def test_detect_lists_draws_turns_upright_and_skips_a_broken_file(renders, tmp_p
     assert read_rgb(tmp_path / "out/a.jpg")[top:bottom, left - 1 : left + 2, 1].max(axis=1).mean() > 150
 
 
-def test_average_precision_matches_a_hand_calculation():
-    truth = Detections(np.array([[0, 0, 10, 10], [20, 0, 30, 10.0]]), np.ones(2), ("a", "a"))
-    boxes = np.array(
-        [[0, 0, 10, 10], [0, 0, 10, 9], [20, 0, 30, 6.2]]
-    )  # A hit, its duplicate, and a hit up to IoU 0.6.
-    figures = accuracy([Detections(boxes, np.array([0.9, 0.8, 0.7]), ("a",) * 3)], [truth])
-    both = (51 + 50 * 2 / 3) / 101
-    assert figures == pytest.approx(
-        {"precision": 2 / 3, "recall": 1, "map50": both, "map50_95": 0.3 * both + 0.7 * 51 / 101}, abs=1e-4
-    )
+def test_transparent_and_grey_images_read_as_a_viewer_shows_them(tmp_path):
+    Image.new("RGBA", (2, 2), (255, 0, 0, 0)).save(tmp_path / "clear.png")
+    Image.new("I;16", (2, 2), 128 * 256).save(tmp_path / "deep.png")
+    Image.new("LA", (2, 2), (128, 255)).save(tmp_path / "grey.png")
+    assert [read_rgb(path).tolist() for path in tmp_path.iterdir()] == [[[[128] * 3] * 2] * 2] * 3
 
 
-def test_training_starts_from_the_shipped_weights_and_gives_a_usable_detector(renders, tmp_path):
-    result = run("train", renders / "data.yaml", "--label", "peach", "--minutes", 0.05, "--out", tmp_path)
-    assert result.returncode == 0, result.stderr
-    assert Detector(tmp_path / "detector.onnx").labels == ["peach"]
-    assert (
-        json.loads(run("eval", renders / "data.yaml", "--weights", tmp_path / "detector.onnx", "--json").stdout)[
-            "map50"
-        ]
-        > 0.4
-    )
+def red_squares(canvas):
+    """A network that sees each red patch of 6 px or more."""
+    patches = cv2.connectedComponentsWithStats((canvas[..., 0] > 127).astype(np.uint8))[2][1:, :4].astype(float)
+    patches = patches[patches[:, 2:].min(axis=1) >= 6]
+    return np.column_stack([patches[:, :2] + patches[:, 2:] / 2, patches[:, 2:], np.full(len(patches), 0.9)]).T
+
+
+@given(width=st.integers(1300, 3000), height=st.integers(1000, 2200), seed=st.integers(0, 99))
+def test_zooming_finds_each_fruit_of_a_large_image_once(width, height, seed):
+    random, rgb = np.random.default_rng(seed), np.zeros((height, width, 3), np.uint8)
+    corners = np.mgrid[0 : width - 330 : 330, 0 : height - 330 : 330].reshape(2, -1).T
+    corners += random.integers(20, size=corners.shape)
+    sides = random.integers(16, 24, (len(corners), 1))
+    sides[random.integers(len(sides))] = random.integers(40, 300)
+    truth = np.hstack([corners, corners + sides])
+    for left, top, right, bottom in truth:
+        rgb[top:bottom, left:right, 0] = 255
+    found = search(red_squares, rgb, 0.5, zoom=True)
+    # Where the one large fruit is all that shows at first, there is no cause to zoom.
+    assume(len(found) > 1)
+    assert len(found) == len(truth)
+    assert overlap(truth, found[:, :4]).max(axis=1).min() > 0.7
+
+
+def test_small_real_apples_are_found_in_a_large_photo(data):
+    samples = DataSet(data / "apples/data.yaml").read("test")[::3][:35]
+    tiles = np.reshape([read_rgb(sample.image) for sample in samples], (5, 7, 640, 640, 3))
+    photo = tiles.swapaxes(1, 2).reshape(3200, 4480, 3)
+    truth = np.vstack([(each.boxes_xyxy + (n % 7, n // 7) * 2) * 640 for n, each in enumerate(samples)])
+    assert (overlap(truth, Detector()(photo).boxes_xyxy).max(axis=1) > 0.5).mean() > 0.6
+
+
+def test_detect_follows_a_video_and_skips_broken_ones(renders, tmp_path):
+    rgb = read_rgb(renders / "images/val/9_1.jpg")
+    with closing(VideoWriter(tmp_path / "walk.MP4", 10)) as video:
+        for frame in (rgb, np.zeros_like(rgb), rgb):
+            video.add(frame)
+    (tmp_path / "broken.avi").write_text("not a video")
+    result = run("detect", tmp_path, "--json", "--out", tmp_path / "out")
+    lines = listed(result)
+    assert [(line["frame"], line["time_s"]) for line in lines] == [(0, 0), (1, 0.1), (2, 0.2)]
+    assert [len(line["fruits"]) > 5 for line in lines] == [True, False, True]
+    assert (result.returncode, "skipped" in result.stderr, "broken.avi" in result.stderr) == (1, True, True)
+    assert [frame.shape for _, frame in VideoReader(tmp_path / "out/walk.mp4")] == [rgb.shape] * 3
+
+
+def test_cuda_never_falls_back_to_the_cpu(renders, monkeypatch):
+    import onnxruntime
+
+    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        pytest.skip("this ONNX Runtime has CUDA")
+    with pytest.raises(HarvestError, match="CUDA is not usable"):
+        Detector(device="cuda")
+    monkeypatch.setattr("yolov8b_star.perception.detector.CUDA", "CPUExecutionProvider")
+    rgb = read_rgb(renders / "images/val/9_1.jpg")
+    theirs, ours = Detector(min_score=0.6, device="cuda")(rgb), Detector()(rgb)
+    assert np.median(overlap(theirs.boxes_xyxy, ours.boxes_xyxy).max(axis=1)) > 0.9

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.config import Config, load_config
 from yolov8b_star.errors import HarvestError
-from yolov8b_star.perception.dataset import read_split
+from yolov8b_star.perception.dataset import DataSet
 from yolov8b_star.sim.tree import read_tree
 
 WOOD, FRUIT = [(0, 0, 0, 0, 0, 1.5, 0.04), (0, 0, 1.5, -0.25, 0.5, 0.125, 0.005)], [(0, 0.3, 1.5, 0, 0, -0.06, 0.03)]
@@ -124,12 +124,34 @@ def test_a_bad_tree_is_explained(tmp_path, text, message):
     ("line", "message"), [("0 320 240 20 20", "out of range"), ("3 .5 .5 .1 .1", "class 3"), ("0 .5 .5", "expected")]
 )
 def test_a_bad_label_names_its_file_and_line(tmp_path, line, message):
-    for name, text in {
-        "data.yaml": "val: images\nnames: [a]",
-        "images/x.png": "",
-        "labels/x.txt": f"0 .5 .5 .1 .1\n{line}",
-    }.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
+    files = {"data.yaml": "val: images\nnames: [a]", "images/x.png": "", "labels/x.txt": f"0 .5 .5 .1 .1\n{line}"}
     with pytest.raises(HarvestError, match=f"x.txt, line 2: .*{message}"):
-        read_split(tmp_path / "data.yaml", "val")
+        write_files(tmp_path, files).read("val")
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return DataSet(folder / "data.yaml")
+
+
+@pytest.mark.parametrize("entry", ["valid/images", "../valid/images", "valid\\images", "list.txt", "[valid/images]"])
+@pytest.mark.parametrize("label", ["1 .5 .5 .2 .4", "\ufeff1;0,5;0,5;0,2;0,4\r\n\r\n", "1 .4 .3 .6 .5 .5 .7"])
+def test_a_data_set_reads_the_same_from_other_tools(tmp_path, entry, label):
+    files = {"valid/images/x.JPG": "", "valid/labels/x.txt": label, "list.txt": "./valid/images/x.JPG\n"}
+    data = write_files(tmp_path / "set", {"data.yaml": f"val: {entry}\nnames: [7, Ripe]", **files})
+    [sample] = data.read("val")
+    assert (data.names, sample.classes.tolist()) == (["7", "Ripe"], [1])
+    assert sample.boxes_xyxy[0] == pytest.approx((0.4, 0.3, 0.6, 0.7))
+
+
+def test_missing_and_empty_label_files_are_named(tmp_path, capsys):
+    files = {"data.yaml": "val: images\nnames: [a]", "images/x.png": "", "images/y.png": "", "labels/x.txt": ""}
+    data = write_files(tmp_path, files)
+    with pytest.raises(HarvestError, match=r"y\.txt: missing"):
+        data.read("val")
+    with pytest.raises(HarvestError, match=r"is empty, from .*x\.txt"):
+        write_files(tmp_path, {"labels/y.txt": "\n"}).read("val")
+    assert len(write_files(tmp_path, {"labels/y.txt": "0 .5 .5 .1 .1"}).read("val")) == 2
+    assert "x.txt" in capsys.readouterr().err

@@ -8,7 +8,7 @@ from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import Image, JointState
 
 from yolov8b_star.errors import HarvestError
-from yolov8b_star.ros import images, messages
+from yolov8b_star.ros import boxes, images, messages
 from yolov8b_star.values import Detections, Forecast, Fruit
 
 UPSTREAM_HASHES = {
@@ -73,6 +73,6 @@ def test_values_survive_the_wire(count):
     assert repr(list(messages.read_fruits(over_the_wire(messages.fruits_message(12.5, fruits))))) == repr(fruits)
 
     found = Detections(np.tile([1.0, 2, 30, 50], (count, 1)), np.full(count, 0.5), ("fruit",) * count)
-    assert repr(
-        messages.read_detections(over_the_wire(messages.detections_message(messages.header(1), found)))
-    ) == repr(found)
+    assert repr(boxes.read_detections(over_the_wire(boxes.detections_message(messages.header(1), found)))) == repr(
+        found
+    )

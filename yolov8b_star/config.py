@@ -7,6 +7,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from yolov8b_star.files import ANY_CASE, read_yaml, validate, write_whole
+from yolov8b_star.values import MIN_SCORE
 
 OPTIONS = {
     "tree": "sim.tree",
@@ -33,7 +34,8 @@ class _Group(BaseModel):
 
 class DetectorConfig(_Group):
     weights: str = Field(default="", description="A detector's .onnx file; empty for the shipped one")
-    min_score: float = Field(default=0.35, gt=0, lt=1, description="Weaker boxes are left out")
+    min_score: float = Field(default=MIN_SCORE, gt=0, lt=1, description="Weaker boxes are left out")
+    device: Annotated[Literal["cpu", "cuda"], ANY_CASE] = Field(default="cpu", description="cpu or cuda")
 
 
 class LocalizerConfig(_Group):

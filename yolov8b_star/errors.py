@@ -3,16 +3,27 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 INTERRUPTED = 130
 _TRAINING = "install the `train` extra (pip install '.[train]'), or use ./run"
 _SIMULATION = "use ./run, or source a ROS 2 install that has Gazebo's Python bindings"
-_OPTIONAL = dict.fromkeys(["torch", "timm", "ultralytics", "nncf", "onnx", "safetensors"], _TRAINING)
+_OPTIONAL = dict.fromkeys(["torch", "timm", "ultralytics", "nncf", "onnx", "safetensors", "matplotlib"], _TRAINING)
 _OPTIONAL |= dict.fromkeys(["rclpy", "gz", "vision_msgs", "control_msgs"], _SIMULATION)
 
 
 class HarvestError(Exception):
     """Something that the user can fix. The message names the cause and the fix."""
+
+
+class UnreadableError(HarvestError):
+    """An image or video that cannot be read, and that can be skipped."""
+
+
+@cache
+def say_once(notice: str) -> None:
+    """Tell the user of something that does not stop the command."""
+    print(notice, file=sys.stderr)
 
 
 @contextmanager

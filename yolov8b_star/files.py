@@ -3,6 +3,7 @@
 import itertools
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,6 +35,18 @@ def require_file(path: Path, what: str, max_bytes: int) -> None:
         raise HarvestError(f"{path}: no such {what} file; check the path")
     if path.stat().st_size > max_bytes:
         raise HarvestError(f"{path}: over the {max_bytes // 1_000_000} MB limit for a {what} file; check the path")
+
+
+def find_files(path: Path, suffixes: Sequence[str], what: str) -> list[Path]:
+    """The file itself, or those with these suffixes in a folder and its subfolders."""
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise HarvestError(f"{path}: no such file or folder; check the path")
+    found = sorted(file for file in path.rglob("*") if file.suffix.lower() in suffixes and file.name[0] != ".")
+    if not found:
+        raise HarvestError(f"{path}: holds no {what}; looked for {', '.join(suffixes)}")
+    return found
 
 
 def read_text(path: Path, what: str, max_bytes: int) -> str:

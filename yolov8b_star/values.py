@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 BASE_FRAME = "base_link"
+MIN_SCORE = 0.35
+"""The default for the weakest detection that is reported."""
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,37 @@
-"""The detector's speed beside stock YOLO models."""
+"""The detector's speed beside stock YOLO models, its memory, and its recall of hidden fruit."""
 
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm import trange
 
+from yolov8b_star.bench.memory import peak_memory_mb
+from yolov8b_star.bench.occlusion import recall_by_visibility
+from yolov8b_star.config import SimConfig
+from yolov8b_star.perception.accuracy import SCORE_FLOOR
 from yolov8b_star.perception.detector import Detector
 from yolov8b_star.sim.renders import sample_images
 from yolov8b_star.training.baselines import stock_detectors
+from yolov8b_star.values import Array
 
 THREADS, ROUNDS, SEED = 2, 5, 1
 OURS = "yolov8b_star"
 
 
-def bench_detect(weights: Path | None) -> dict[str, Any]:
+def bench_detect(weights: Path | None, scenarios: Sequence[SimConfig]) -> dict[str, Any]:
+    """All the figures of `bench detect`. Recall is measured in the scenarios."""
+    images = sample_images(SEED)
+    occlusion = recall_by_visibility(Detector(weights, SCORE_FLOOR), scenarios)
+    return {**_speed(weights, images), "memory_mb": peak_memory_mb(weights, images[0], THREADS), "occlusion": occlusion}
+
+
+def _speed(weights: Path | None, images: Sequence[Array]) -> dict[str, Any]:
     """Time each detector in turn on rendered 640x480 frames, pre- and post-processing included."""
-    detector, images = Detector(weights, threads=THREADS), sample_images(SEED)
+    detector = Detector(weights, threads=THREADS)
     with tempfile.TemporaryDirectory() as scratch:
         detectors = stock_detectors(Path(scratch), THREADS)
         detectors[OURS] = detector

@@ -6,9 +6,14 @@ from argparse import Namespace
 import yaml
 
 from yolov8b_star.bench.detect import bench_detect
+from yolov8b_star.config import SimConfig
+
+GENERATED_TREES = 12
 
 
 def bench(arguments: Namespace) -> None:
     """Measure one stage beside its baselines."""
-    figures = bench_detect(arguments.weights)
+    trees = arguments.tree or [""] * GENERATED_TREES
+    scenarios = [SimConfig(tree=tree, seed=seed) for seed, tree in enumerate(trees, arguments.seed)]
+    figures = bench_detect(arguments.weights, scenarios)
     print(json.dumps(figures) if arguments.json else yaml.safe_dump(figures, sort_keys=False).strip())

@@ -60,21 +60,35 @@ def build_parser() -> argparse.ArgumentParser:
     add("--config", type=Path, metavar="FILE", help="settings, as in config/harvest.yaml")
     add("--video", action="store_true", default=None, help="record the camera's view as harvest.mp4")
 
-    add = command("detect", "detect:detect", "List the fruit in photos, and draw them.")
-    add("paths", type=Path, nargs="+", metavar="PATH", help="images, or folders of them")
+    device_help = "cuda needs the `cuda` extra (default: cpu)"
+
+    add = command("detect", "detect:detect", "List the fruit in photos and videos, and draw them.")
+    add("paths", type=Path, nargs="+", metavar="PATH", help="images, videos, or folders of them")
     add("--weights", type=Path, metavar="FILE", help=weights_help)
     add("--min-score", type=_number(float, 0, 1), metavar="S", help="leave out weaker boxes (default: 0.35)")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help=device_help)
 
-    add = command("eval", "detect:evaluate", "Measure a detector on labelled photos.", writes=False)
+    add = command("eval", "evaluate:evaluate", "Measure a detector on labelled photos.", writes=False)
     add("data", type=Path, metavar="DATA.yaml", help="a data set in the Ultralytics format")
     add("--weights", type=Path, metavar="FILE", help=weights_help)
     add("--split", choices=["train", "val", "test"], default="val", help="default: val")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help=device_help)
 
-    add = command("train", "train:train", "Train a detector.", reports=False)
-    add("data", type=Path, nargs="+", metavar="DATA.yaml", help="data sets in the Ultralytics format")
-    add("--minutes", type=_number(float, 0.01), default=15.0, metavar="M", help="the time budget (default: 15)")
+    add = command("train", "train:train", "Train a detector.")
+    add("data", type=Path, nargs="*", metavar="DATA.yaml", help="data sets in the Ultralytics format")
+    add("--model", type=str.lower, metavar="NAME", help="one that `models` lists (default: swin-n)")
+    add("--minutes", type=_number(float, 0.01), metavar="M", help="the time budget (default: 15)")
     add("--start", metavar="FILE", help="a detector.safetensors to start from, or `scratch` (default: the shipped one)")
-    add("--label", metavar="NAME", help="merge all classes into this one")
+    add("--label", metavar="NAME", help="merge all classes into this one, which then stands for fruit of any colour")
+    add("--shares", type=_number(float, 0.001), nargs="+", metavar="S", help="how much to draw from each data set")
+    add("--device", choices=["cpu", "cuda"], help="default: every visible GPU, or else the CPU")
+    add("--resume", type=Path, metavar="DIR", help="go on with an interrupted run")
+
+    add = command("export", "train:export", "Write a checkpoint as ONNX, in floats and in int8.")
+    add("data", type=Path, nargs="*", metavar="DATA.yaml", help="data sets by which to calibrate and check int8")
+    add("--weights", type=Path, metavar="FILE", help="a detector.safetensors (default: the shipped one)")
+
+    command("models", "train:models", "List the detectors that can be trained.", writes=False)
 
     add = command("train-sway", "train:train_sway", "Train the sway predictor on simulated branches.", reports=False)
     add("--steps", type=_number(int, 10), default=12_000, metavar="N", help="default: 12000")
@@ -84,8 +98,10 @@ def build_parser() -> argparse.ArgumentParser:
     add("--trees", type=_number(int, 1, 10_000), default=10, metavar="N", help="each gives 12 images (default: 10)")
     add("--seed", type=_number(int, 0, 2**30), default=1000, metavar="N", help="the first tree's (default: 1000)")
 
-    add = command("bench", "bench:bench", "Time the detector beside stock YOLO models.", writes=False)
+    add = command("bench", "bench:bench", "Measure the detector's speed, memory and recall.", writes=False)
     add("stage", choices=["detect"])
+    add("--tree", nargs="+", metavar="NAME_branches.csv", help="measured trees (default: 12 generated ones)")
+    add("--seed", type=_number(int, 0, 2**30), default=0, metavar="N", help="the first tree's (default: 0)")
     add("--weights", type=Path, metavar="FILE", help=weights_help)
 
     command("world", "simulate:world", "Write the default orchard as a Gazebo world.", reports=False)

@@ -1,41 +1,107 @@
-"""The `train` and `train-sway` commands."""
+"""The `train`, `export`, `models` and `train-sway` commands."""
 
+import json
+import shlex
+import sys
 from argparse import Namespace
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import new_folder
 from yolov8b_star.network import shipped
-from yolov8b_star.perception.dataset import read_split
+from yolov8b_star.perception.dataset import DataSet
+from yolov8b_star.perception.evaluation import label_names
 from yolov8b_star.training import bilstm
-from yolov8b_star.training.crops import Crops
-from yolov8b_star.training.export import export_detector
-from yolov8b_star.training.swin_yolo import build_detector
-from yolov8b_star.training.trainer import load_checkpoint, train_detector
+from yolov8b_star.training.checkpoint import Checkpoint
+from yolov8b_star.training.devices import choose_devices
+from yolov8b_star.training.job import CHECKPOINT_FILE, Job
+from yolov8b_star.training.models import DEFAULT_MODEL, MODELS, build_model, find_model, measure_model
+from yolov8b_star.training.release import DETECTOR_FILE, release
+from yolov8b_star.training.trainer import Trainer
 
-CALIBRATION_IMAGES = 120
+MINUTES = 15.0
+FINE_TUNING_RATE = 0.5
+"""Of the model's rate, when training starts from a checkpoint."""
 
 
 def train(arguments: Namespace) -> None:
-    """Train on the data sets' train splits, and write a checkpoint and the int8 detector."""
-    splits, names = zip(*(read_split(data, "train") for data in arguments.data), strict=True)
-    if not arguments.label and any(other != names[0] for other in names):
+    """Train on the data sets' train splits, and write a checkpoint, the detector and its plots."""
+    devices = choose_devices(arguments.device)
+    job, weights = _resumed(arguments) if arguments.resume else _planned(arguments)
+    trainer = Trainer(job, weights, devices)
+    folder = arguments.resume or new_folder(arguments.out, "train")
+    try:
+        if job.minutes_done < job.minutes:
+            weights = trainer.run(folder)
+        _print(release(weights, trainer.data_sets, folder), folder, arguments.json)
+    except KeyboardInterrupt:
+        print(f"Saved. To go on: train --resume {shlex.quote(str(folder))}", file=sys.stderr)
+        raise
+
+
+def _resumed(arguments: Namespace) -> tuple[Job, Checkpoint]:
+    if any(getattr(arguments, name) for name in ("data", "model", "minutes", "start", "label", "shares", "out")):
+        raise HarvestError("--resume goes on with the run's own settings; give nothing else but --device")
+    if (arguments.resume / "accuracy.json").exists():
+        raise HarvestError(f"{arguments.resume}: is finished; to train further, give its {CHECKPOINT_FILE} to --start")
+    return Job.load(arguments.resume), Checkpoint.load(arguments.resume / CHECKPOINT_FILE)
+
+
+def _planned(arguments: Namespace) -> tuple[Job, Checkpoint]:
+    if not arguments.data:
+        raise HarvestError("give a DATA.yaml to train on, or --resume DIR")
+    data_sets = [DataSet(path) for path in arguments.data]
+    if not arguments.label and any(data.names != data_sets[0].names for data in data_sets):
         raise HarvestError("the data sets name different classes; give them the same names, or merge them with --label")
-    labels = [arguments.label] if arguments.label else names[0]
-    if arguments.start == "scratch":
-        model = build_detector(len(labels))
+    shares = arguments.shares or [len(data.read("train")) ** 0.5 for data in data_sets]
+    if len(shares) != len(data_sets):
+        raise HarvestError(f"--shares has {len(shares)} numbers; give one for each of the {len(data_sets)} data sets")
+    labels, model = [arguments.label] if arguments.label else data_sets[0].names, arguments.model or DEFAULT_MODEL
+    start = arguments.start or (shipped(CHECKPOINT_FILE) if model == DEFAULT_MODEL else None)
+    if start in (None, "scratch"):
+        weights, rate = Checkpoint(build_model(model, len(labels), pretrained=not start), model, labels), 1.0
     else:
-        model = load_checkpoint(Path(arguments.start or shipped("detector.safetensors")), len(labels))
-    random = np.random.default_rng(0)
-    sources = [Crops(samples, random) for samples in splits]
-    folder = new_folder(arguments.out, "train")
-    model = train_detector(model, sources, labels, arguments.minutes, folder / "detector.safetensors")
-    each = CALIBRATION_IMAGES // len(sources)
-    images = [source.images[n] for source in sources for n in random.permutation(len(source.images))[:each]]
-    export_detector(model, labels, folder / "detector.onnx", images)
-    print(f"Wrote {folder / 'detector.onnx'}")
+        weights, rate = Checkpoint.load(Path(start)).relabelled(labels), FINE_TUNING_RATE
+        if arguments.model not in (None, weights.model):
+            raise HarvestError(f"{start}: holds {weights.model}, not {arguments.model}; leave out --model")
+    job = Job(
+        data=[path.absolute() for path in arguments.data],
+        shares=shares,
+        any_colour=bool(arguments.label),
+        rate=rate * find_model(weights.model).rate,
+        minutes=arguments.minutes or MINUTES,
+    )
+    return job, weights
+
+
+def export(arguments: Namespace) -> None:
+    """Write a checkpoint as ONNX files."""
+    weights = Checkpoint.load(arguments.weights or shipped(CHECKPOINT_FILE))
+    data_sets = [DataSet(path) for path in arguments.data]
+    for data in data_sets:  # Bad data is refused before anything is written.
+        label_names(data.names, weights.labels)
+        data.read("train"), data.read(data.checking_split)
+    folder = new_folder(arguments.out, "export")
+    _print(release(weights, data_sets, folder), folder, arguments.json)
+
+
+def _print(report: dict[str, Any], folder: Path, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({"weights": str(folder / DETECTOR_FILE), **report}))
+        return
+    for each in report["data"]:
+        scores = f"{each['float']['map50']:.3f} in floats and {each['int8']['map50']:.3f} in int8"
+        print(f"{each['data']}: mAP50 on {each['images']} {each['split']} images is {scores}")
+    why = "int8 loses too much" if report["data"] else "int8 needs a DATA.yaml to calibrate on"
+    print(f"Wrote {folder / DETECTOR_FILE}, in {'int8' if report['int8'] else f'floats, since {why}'}")
+
+
+def models(arguments: Namespace) -> None:
+    """List the models with their sizes."""
+    rows = [measure_model(name) for name in MODELS]
+    lines = [f"{row['name']:10}{row['parameters']:>12,}{row['gflops']:8.2f}" for row in rows]
+    print(json.dumps(rows) if arguments.json else "\n".join([f"{'name':10}{'parameters':>12}{'GFLOPs':>8}", *lines]))
 
 
 def train_sway(arguments: Namespace) -> None:

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 
 def make_detector(config: Config, threads: int) -> "Detector":
-    return yolov8b_star.Detector(config.detector.weights, config.detector.min_score, threads)
+    settings = config.detector  # Without zooming, each image takes the same short time.
+    return yolov8b_star.Detector(settings.weights, settings.min_score, threads, settings.device, zoom=False)
 
 
 def make_localizer(config: Config, base_from_camera: Array, arm: "Arm") -> "Localizer":

@@ -5,7 +5,7 @@ from vision_msgs.msg import Detection2DArray
 
 from yolov8b_star.harvest.stack import make_detector
 from yolov8b_star.perception.drawing import draw_detections
-from yolov8b_star.ros import graph, images, messages
+from yolov8b_star.ros import boxes, graph, images
 from yolov8b_star.ros.node import StackNode
 
 
@@ -23,6 +23,6 @@ class DetectorNode(StackNode):
         with self.timed():
             rgb = images.read_colour(message)
             found = self._detector(rgb)
-            self._boxes.publish(messages.detections_message(message.header, found))
+            self._boxes.publish(boxes.detections_message(message.header, found))
         if self._drawing.get_subscription_count():
             self._drawing.publish(images.image_message(message.header, draw_detections(rgb, found)))

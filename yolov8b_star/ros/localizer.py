@@ -10,7 +10,7 @@ from yolov8b_star.arm import Arm
 from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.harvest.stack import make_localizer
-from yolov8b_star.ros import graph, images, messages
+from yolov8b_star.ros import boxes, graph, images, messages
 from yolov8b_star.ros.arm_listener import ArmListener
 from yolov8b_star.ros.node import LATCHED, StackNode
 from yolov8b_star.values import BASE_FRAME, Array, Frame, Percept
@@ -72,7 +72,7 @@ class LocalizerNode(StackNode):
             frame = Frame(
                 stamp, images.read_colour(colour), images.read_depth(depth), images.read_intrinsics(self._info)
             )
-            self._publish(self._localizer(frame, messages.read_detections(self._boxes), state))
+            self._publish(self._localizer(frame, boxes.read_detections(self._boxes), state))
         self._boxes = None
 
     def _publish(self, percept: Percept) -> None:

@@ -11,10 +11,11 @@ from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import JointState, PointCloud2, PointField
 from std_msgs.msg import Header
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
-from vision_msgs.msg import Detection2D, Detection2DArray, Detection3D, Detection3DArray, ObjectHypothesisWithPose
+from vision_msgs.msg import Detection3D, Detection3DArray
 
+from yolov8b_star.ros.boxes import hypothesis
 from yolov8b_star.trajectory import Trajectory
-from yolov8b_star.values import BASE_FRAME, Array, Detections, Forecast, Fruit, Tracks
+from yolov8b_star.values import BASE_FRAME, Array, Forecast, Fruit, Tracks
 
 
 def seconds(stamp: Time | Duration) -> float:
@@ -48,39 +49,11 @@ def read_joints(message: JointState, names: Sequence[str]) -> Array | None:
     return joints if np.isfinite(joints).all() else None
 
 
-def _hypothesis(name: str, score: float) -> ObjectHypothesisWithPose:
-    result = ObjectHypothesisWithPose()
-    result.hypothesis.class_id, result.hypothesis.score = name, float(score)
-    return result
-
-
-def detections_message(source: Header, found: Detections) -> Detection2DArray:
-    message = Detection2DArray(header=source)
-    for (left, top, right, bottom), score, label in zip(
-        found.boxes_xyxy.tolist(), found.scores, found.labels, strict=True
-    ):
-        detection = Detection2D(header=source, results=[_hypothesis(label, score)])
-        box = detection.bbox
-        box.center.position.x, box.center.position.y = (left + right) / 2, (top + bottom) / 2
-        box.size_x, box.size_y = right - left, bottom - top
-        message.detections.append(detection)
-    return message
-
-
-def read_detections(message: Detection2DArray) -> Detections:
-    boxes = [detection.bbox for detection in message.detections]
-    middles = np.reshape([(box.center.position.x, box.center.position.y) for box in boxes], (-1, 2))
-    halves = np.reshape([(box.size_x, box.size_y) for box in boxes], (-1, 2)) / 2
-    best = [detection.results[0].hypothesis for detection in message.detections]
-    corners = np.hstack([middles - halves, middles + halves])
-    return Detections(corners, np.array([guess.score for guess in best]), tuple(guess.class_id for guess in best))
-
-
 def fruits_message(stamp: float, fruits: Sequence[Fruit]) -> Detection3DArray:
     """Each fruit's own header says when it was last seen. Its results are `ripe` and `visible`, as shares."""
     message = Detection3DArray(header=header(stamp))
     for fruit in fruits:
-        results = [_hypothesis("ripe", fruit.ripeness), _hypothesis("visible", fruit.visible)]
+        results = [hypothesis("ripe", fruit.ripeness), hypothesis("visible", fruit.visible)]
         detection = Detection3D(header=header(fruit.seen_at), id=str(fruit.track), results=results)
         detection.bbox.center.position = results[0].pose.pose.position = point(fruit.centre)
         detection.bbox.size.x = detection.bbox.size.y = detection.bbox.size.z = fruit.diameter

@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -17,10 +17,10 @@ from tqdm import tqdm
 from yolov8b_star.arm import Arm
 from yolov8b_star.config import SimConfig
 from yolov8b_star.files import write_whole
-from yolov8b_star.geometry import frame_along, pose, transform
+from yolov8b_star.geometry import frame_along, pose, transform, unit
 from yolov8b_star.sim.camera import INTRINSICS
 from yolov8b_star.sim.gazebo import Gazebo, private_transport
-from yolov8b_star.sim.meshes import GROUND, SKY, dress
+from yolov8b_star.sim.meshes import GROUND, SKY, Looks, dress
 from yolov8b_star.sim.orchard import Orchard, plant, stream
 from yolov8b_star.sim.pickable import outlines, visible_shares
 from yolov8b_star.sim.raster import Light, Picture, Renderer
@@ -57,14 +57,16 @@ def render_data_set(folder: Path, seeds: range, gazebo: bool) -> None:
 def sample_images(seed: int) -> list[Array]:
     """One generated tree's pictures, without labels."""
     orchard = plant(SimConfig(seed=seed))
-    views = _views(orchard, Arm(), choose_stations(orchard, 1)[0], stream(seed, "renders"))
+    views = _views(orchard, dress(orchard), Arm(), choose_stations(orchard, 1)[0], stream(seed, "renders"))
     return [view.picture.rgb for view in views]
 
 
 def _render_tree(folder: Path, gazebo: bool, seed: int) -> None:
-    orchard, arm, random = plant(SimConfig(seed=seed)), Arm(), stream(seed, "renders")
+    arm, random = Arm(), stream(seed, "renders")
+    orchard = _vary_fruit(plant(SimConfig(seed=seed)), random)
     station = choose_stations(orchard, 1)[0]
-    views = list(_views(orchard, arm, station, random))
+    looks = dress(orchard) if gazebo else _vary_looks(orchard, random)
+    views = list(_views(orchard, looks, arm, station, random))
     images = _photograph(orchard, arm, station, views) if gazebo else [_weather(view.picture, random) for view in views]
     split = "val" if seed % VALIDATION_EVERY == VALIDATION_EVERY - 1 else "train"
     for kind in ("images", "labels"):
@@ -74,8 +76,32 @@ def _render_tree(folder: Path, gazebo: bool, seed: int) -> None:
         np.savetxt(folder / "labels" / split / f"{seed}_{number}.txt", _labels(orchard, view), "0 %.6f %.6f %.6f %.6f")
 
 
-def _views(orchard: Orchard, arm: Arm, station: Array, random: np.random.Generator) -> Iterator[View]:
-    renderer, still = Renderer(orchard, dress(orchard), arm), np.tile(np.eye(4), (len(orchard.boughs), 1, 1))
+def _vary_fruit(orchard: Orchard, random: np.random.Generator) -> Orchard:
+    """The tree with fruit of another size, of which some hang in touching clusters."""
+    tree, count = orchard.tree, len(orchard.ripe)
+    kept = np.concatenate([np.arange(count), random.integers(count, size=int(count * random.uniform(0, 0.8)))])
+    sizes = random.uniform(0.75, 1.25) * np.exp(random.normal(0, random.uniform(0.05, 0.2), (len(kept), 1)))
+    axes, stems = tree.fruit_axes[kept] * sizes, tree.stems[kept]
+    apart = np.linalg.norm(axes[count:], axis=1, keepdims=True) * random.uniform(0.6, 1.3, (len(kept) - count, 1))
+    stems[count:] += unit(random.normal(size=(len(apart), 3))) * apart
+    tree = replace(tree, stems=stems, fruit_axes=axes)
+    return replace(orchard, tree=tree, fruit_wood=orchard.fruit_wood[kept], ripe=random.random(len(kept)) > 0.3)
+
+
+def _vary_looks(orchard: Orchard, random: np.random.Generator) -> Looks:
+    """Some trees get twice the leaves, and some get fruit of any hue from dark red to green."""
+    looks = dress(orchard)
+    if random.random() < 0.3:
+        more = dress(replace(orchard, seed=int(random.integers(2**30)))).leaves
+        looks = replace(looks, leaves=[own + extra for own, extra in zip(looks.leaves, more, strict=True)])
+    if random.random() < 0.25:
+        hsv = random.uniform((0, 0.5, 0.45), (90, 0.9, 1), (1, len(orchard.ripe), 3)).astype(np.float32)
+        looks = replace(looks, fruit_colours=cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)[0])
+    return looks
+
+
+def _views(orchard: Orchard, looks: Looks, arm: Arm, station: Array, random: np.random.Generator) -> Iterator[View]:
+    renderer, still = Renderer(orchard, looks, arm), np.tile(np.eye(4), (len(orchard.boughs), 1, 1))
     colours = renderer.colours
     for number in range(VIEWS_PER_TREE):
         stand = station if number % 3 == 0 else station_at(orchard, random.uniform(0, 2 * np.pi))
@@ -98,8 +124,8 @@ def _views(orchard: Orchard, arm: Arm, station: Array, random: np.random.Generat
 
 
 def _weather(picture: Picture, random: np.random.Generator) -> Array:
-    """Half of the pictures get dappled light."""
-    if random.random() < 0.5:
+    """A third of the pictures get dappled light."""
+    if random.random() < 2 / 3:
         return picture.rgb
     dapples = cv2.resize(random.normal(1, 0.2, (24, 32)), picture.depth.shape[::-1], interpolation=cv2.INTER_CUBIC)
     return (picture.rgb * dapples[..., None]).clip(0, 255).astype(np.uint8)

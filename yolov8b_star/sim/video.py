@@ -9,6 +9,7 @@ import numpy as np
 from yolov8b_star.arm import Arm
 from yolov8b_star.geometry import transform
 from yolov8b_star.perception.drawing import BOX_COLOUR
+from yolov8b_star.perception.videos import VideoWriter
 from yolov8b_star.sim.camera import INTRINSICS, RATE
 from yolov8b_star.sim.station import BASE_FROM_CAMERA
 from yolov8b_star.values import Array, Frame, Fruit
@@ -20,8 +21,7 @@ class Video:
     """Writes `harvest.mp4`, which is readable once closed."""
 
     def __init__(self, folder: Path, arm: Arm) -> None:
-        size = (INTRINSICS.width, INTRINSICS.height)
-        self._writer = cv2.VideoWriter(str(folder / "harvest.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), RATE, size)
+        self._writer = VideoWriter(folder / "harvest.mp4", RATE)
         self._arm, self._camera_from_base = arm, np.linalg.inv(BASE_FROM_CAMERA)
 
     def add(self, frame: Frame, fruits: Sequence[Fruit], path: Array | None, picked: int) -> None:
@@ -53,7 +53,7 @@ class Video:
             1,
             cv2.LINE_AA,
         )
-        self._writer.write(cv2.cvtColor(canvas, cv2.COLOR_RGB2BGR))
+        self._writer.add(canvas)
 
     def close(self) -> None:
-        self._writer.release()
+        self._writer.close()

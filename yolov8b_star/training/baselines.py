@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from ultralytics import YOLO
 
-from yolov8b_star.training.export import HEIGHT, WIDTH
+from yolov8b_star.perception.boxes import HEIGHT, WIDTH
 from yolov8b_star.values import Array
 
 MODELS = ("yolov8n", "yolov8s", "yolo26n")

@@ -1,72 +1,102 @@
-"""Augmented training crops, cut from images held in memory."""
+"""Augmented training crops of one data set."""
 
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from tqdm import tqdm
 
+from yolov8b_star.perception.boxes import PADDING, fitting_scale, rescale
 from yolov8b_star.perception.dataset import Sample
-from yolov8b_star.perception.detector import PADDING
+from yolov8b_star.perception.evaluation import readable
 from yolov8b_star.perception.images import read_rgb
+from yolov8b_star.training.augment import degrade, recolour
+from yolov8b_star.training.pasting import hide_fruit, paste_fruit
 from yolov8b_star.values import Array
 
 CROP = 320
-LONG_SIDE = 640
-MIN_BOX_PX = 7
+KEPT_FRUIT_PX = 40
+"""Photos are shrunk for keeping, but their fruit not below this."""
+MIN_BOX_PX, MIN_BOX_SHARE = 3, 0.08
+"""A fruit that the crop's edge cuts keeps its label down to this, as it does at a photo's edge."""
+PASTE_CHANCE, HIDE_CHANCE, TURN_CHANCE, CLOSE_UP_CHANCE = 0.4, 0.1, 0.3, 0.06
+RIPENING_CHANCE = 0.2
 
 
 class Crops:
-    """Draws crops from one data set, at about the scale at which the detector will see it."""
+    """Draws crops at about the scale at which the detector will see the images.
 
-    def __init__(self, samples: Sequence[Sample], random: np.random.Generator) -> None:
-        self._samples = samples
-        self._random = random
-        self.images = [_shrink(read_rgb(sample.image)) for sample in samples]
+    Args:
+        samples: The labelled images.
+        any_colour: Whether a red fruit keeps its label when it is made yellow or green.
+        memory_bytes: Images past this much are read again each time.
+    """
 
-    def draw(self) -> tuple[Array, Array, Array]:
+    def __init__(self, samples: Sequence[Sample], any_colour: bool, memory_bytes: float) -> None:
+        self._ripening = RIPENING_CHANCE * any_colour
+        self._kept: list[tuple[Sample, Array | None]] = []
+        for sample, rgb in readable(tqdm(samples, "reading", unit="image", leave=False, disable=None)):
+            image = _shrink(sample, rgb)
+            memory_bytes -= image.nbytes
+            self._kept.append((sample, image if memory_bytes > 0 else None))
+
+    def draw(self, random: np.random.Generator) -> tuple[Array, Array, Array]:
         """A crop, its boxes in pixels and their classes."""
-        index = int(self._random.integers(len(self.images)))
-        image, sample = self.images[index], self._samples[index]
-        crop, boxes, kept = self._cut(image, sample.boxes_xyxy * np.tile(image.shape[1::-1], 2))
-        return self._degrade(self._recolour(crop)), boxes[kept], sample.classes[kept]
+        crop, boxes, classes = _cut(*self._any(random), random)
+        if len(boxes) < 2:  # Bare foliage teaches less, so it has to be drawn twice.
+            crop, boxes, classes = _cut(*self._any(random), random)
+        if random.random() < PASTE_CHANCE:
+            boxes, classes = self._add_fruit(crop, boxes, classes, random)
+        for box in boxes[random.random(len(boxes)) < HIDE_CHANCE]:
+            hide_fruit(crop, boxes, box, random)
+        return degrade(recolour(crop, random, self._ripening), random), boxes, classes
 
-    def _cut(self, image: Array, boxes: Array) -> tuple[Array, Array, Array]:
-        random = self._random
-        typical = np.median(boxes[:, 2:] - boxes[:, :2]) if len(boxes) else 40.0
-        smallest = np.clip(16 / typical, 0.45, 0.9)
-        scale = np.exp(random.uniform(np.log(smallest), np.log(1.3)))
-        if random.random() < 0.05:
-            scale *= random.uniform(1.5, 3.5)
-        scales = scale * np.exp(random.normal(0, 0.03, 2))
-        spare = np.array(image.shape[1::-1]) * scales - CROP
-        offset = -random.uniform(np.minimum(spare, 0), np.maximum(spare, 0))
-        if random.random() < 0.5:
-            scales[0], offset[0] = -scales[0], CROP - offset[0]
-        # Boxes count from pixel corners, OpenCV from pixel centres.
-        matrix = np.column_stack([np.diag(scales), offset + (scales - 1) / 2])
-        crop = cv2.warpAffine(image, matrix, (CROP, CROP), borderValue=(PADDING,) * 3)
-        whole = np.sort(boxes.reshape(-1, 2, 2) * scales + offset, axis=1)
-        cut = whole.clip(0, CROP)
-        size = cut[:, 1] - cut[:, 0]
-        kept = (size.min(axis=1) >= MIN_BOX_PX) & (size.prod(axis=1) > 0.25 * (whole[:, 1] - whole[:, 0]).prod(axis=1))
-        return crop, cut.reshape(-1, 4), kept
+    def _any(self, random: np.random.Generator) -> tuple[Array, Array, Array]:
+        sample, kept = self._kept[random.integers(len(self._kept))]
+        image = _shrink(sample, read_rgb(sample.image)) if kept is None else kept
+        return image, sample.boxes_in(image), sample.classes
 
-    def _recolour(self, crop: Array) -> Array:
-        random, levels = self._random, np.arange(256.0)
-        # Reds may turn orange or yellow while foliage stays green. OpenCV's hue runs from 0 to 180.
-        redness = np.clip(1 - np.abs((levels + 90) % 180 - 90) / 35, 0, 1)
-        hue = (levels + random.normal(0, 3) + redness * random.uniform(-4, 26) * (random.random() < 0.4)) % 180
-        saturation = levels * random.uniform(0.6, 1.4)
-        value = 255 * (levels / 255) ** np.exp(random.normal(0, 0.2)) * random.uniform(0.7, 1.25)
-        table = np.stack([hue, saturation, value], axis=-1).clip(0, 255).astype(np.uint8)[None]
-        return cv2.cvtColor(cv2.LUT(cv2.cvtColor(crop, cv2.COLOR_RGB2HSV), table), cv2.COLOR_HSV2RGB)
-
-    def _degrade(self, crop: Array) -> Array:
-        if self._random.random() < 0.15:
-            return cv2.GaussianBlur(crop, (0, 0), self._random.uniform(0.5, 1.3))
-        return crop
+    def _add_fruit(self, crop: Array, boxes: Array, classes: Array, random: np.random.Generator) -> tuple[Array, Array]:
+        image, donors, kinds = self._any(random)
+        short, long = np.sort(donors[:, 2:] - donors[:, :2], axis=1).T
+        likely_whole = (short > 0.8 * long) & (short >= max(24, _typical_side(donors)))
+        for index in random.permutation(np.flatnonzero(likely_whole))[:4]:
+            left, top, right, bottom = donors[index].round().astype(int)
+            fruit = recolour(image[top:bottom, left:right], random, self._ripening)
+            side = max(12, _typical_side(boxes) * np.exp(random.normal(-0.1, 0.4)))
+            if (box := paste_fruit(crop, boxes, fruit, side, random)) is not None:
+                boxes, classes = np.vstack([boxes, box]), np.append(classes, kinds[index])
+        return boxes, classes
 
 
-def _shrink(image: Array) -> Array:
-    scale = LONG_SIDE / max(image.shape[:2])
-    return image if scale == 1 else cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+def _typical_side(boxes: Array) -> float:
+    return max(1.0, float(np.median(boxes[:, 2:] - boxes[:, :2]))) if len(boxes) else KEPT_FRUIT_PX
+
+
+def _shrink(sample: Sample, rgb: Array) -> Array:
+    for_fruit = KEPT_FRUIT_PX / _typical_side(sample.boxes_in(rgb)) if len(sample.classes) else 0
+    return rescale(rgb, min(1, max(4 / 3 * fitting_scale(rgb), for_fruit)))[0]
+
+
+def _cut(image: Array, boxes: Array, classes: Array, random: np.random.Generator) -> tuple[Array, Array, Array]:
+    scale = fitting_scale(image) * np.exp(random.uniform(-0.4, 0.3))
+    scale = max(scale, random.uniform(10, 18) / _typical_side(boxes))
+    if random.random() < CLOSE_UP_CHANCE:
+        scale *= random.uniform(1.5, 6)
+    linear = np.diag(scale * np.exp(random.normal(0, 0.04, 2)) * (random.choice((-1, 1)), 1))
+    if random.random() < TURN_CHANCE:
+        linear = np.linalg.matrix_power([[0, -1], [1, 0]], random.integers(1, 4)) @ linear
+    size = np.array(image.shape[1::-1])
+    spare = np.abs(np.abs(linear) @ size - CROP) / 2
+    # The range runs past the image, so that its rim is seen as often as its middle, sometimes beside padding.
+    reach = spare + CROP / 20 * (random.random() < 0.2)
+    shift = random.uniform(-spare - CROP / 6, spare + CROP / 6).clip(-reach, reach)
+    offset = CROP / 2 + shift - linear @ size / 2
+    # Boxes count from pixel corners, OpenCV from pixel centres.
+    matrix = np.column_stack([linear, offset + (linear.sum(axis=1) - 1) / 2])
+    crop = cv2.warpAffine(image, matrix, (CROP, CROP), borderValue=(PADDING,) * 3)
+    whole = np.sort(boxes.reshape(-1, 2, 2) @ linear.T + offset, axis=1)
+    cut = whole.clip(0, CROP)
+    sides, whole_sides = cut[:, 1] - cut[:, 0], whole[:, 1] - whole[:, 0]
+    kept = (sides.min(axis=1) >= MIN_BOX_PX) & (sides.prod(axis=1) > MIN_BOX_SHARE * whole_sides.prod(axis=1))
+    return crop, cut.reshape(-1, 4)[kept], classes[kept]

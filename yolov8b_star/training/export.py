@@ -1,8 +1,10 @@
 """Writing trained networks as the ONNX files that the robot runs."""
 
+import contextlib
 import copy
 import io
 import logging
+import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,11 +16,10 @@ import torch
 from ultralytics.nn.tasks import DetectionModel
 
 from yolov8b_star.files import write_whole
-from yolov8b_star.network import describe
-from yolov8b_star.perception.detector import letterbox
+from yolov8b_star.perception.boxes import HEIGHT, WIDTH, pad
+from yolov8b_star.perception.detector import as_onnx_input
 from yolov8b_star.values import Array
 
-HEIGHT, WIDTH = 480, 640
 NEED_FLOATS = [r"/model\.\d+/(dfl/.*|(Add|Sub|Mul|Div|Sigmoid)(_\d+)?$)", r".*/norm/Batch.*", r".*/blocks/.*"]
 """Box decoding needs the precision. The Swin blocks in int8 fail to compile when OpenVINO is limited to AVX2."""
 
@@ -38,17 +39,24 @@ def save_onnx(graph: onnx.ModelProto, metadata: dict[str, str], path: Path) -> N
     write_whole(path, graph.SerializeToString())
 
 
-def export_detector(model: DetectionModel, labels: list[str], path: Path, calibration: Sequence[Array]) -> None:
-    """Write a detector that takes RGB from 0 to 255. Its convolutions are int8, calibrated on the given images."""
-    model = copy.deepcopy(model).eval().fuse(verbose=False)
-    model.model[0].conv.weight.data /= 255
-    model.model[-1].export = True
-    graph = to_onnx(model, torch.zeros(1, 3, HEIGHT, WIDTH))
+def detector_graph(network: DetectionModel) -> onnx.ModelProto:
+    """A detector in floats that takes RGB from 0 to 255."""
+    network = copy.deepcopy(network).eval().fuse(verbose=False)
+    next(each for each in network.modules() if isinstance(each, torch.nn.Conv2d)).weight.data /= 255
+    network.model[-1].export = True
+    return to_onnx(network, torch.zeros(1, 3, HEIGHT, WIDTH))
+
+
+def quantize(graph: onnx.ModelProto, images: Sequence[Array]) -> onnx.ModelProto:
+    """A detector with int8 convolutions, calibrated on images that fit its input."""
     nncf.set_log_level(logging.ERROR)
-    inputs, floats = nncf.Dataset(calibration, _as_input), nncf.IgnoredScope(patterns=NEED_FLOATS)
-    graph = nncf.quantize(graph, inputs, preset=nncf.QuantizationPreset.MIXED, ignored_scope=floats)
+    inputs = nncf.Dataset(images, lambda rgb: as_onnx_input(pad(rgb)))
+    floats = nncf.IgnoredScope(patterns=NEED_FLOATS, validate=False)
+    preset = nncf.QuantizationPreset.MIXED
+    with contextlib.redirect_stdout(sys.stderr):  # Its progress bars.
+        graph = nncf.quantize(copy.deepcopy(graph), inputs, preset=preset, ignored_scope=floats)
     _unsign_activations(graph)
-    save_onnx(graph, describe("detector", labels=labels), path)
+    return graph
 
 
 def _unsign_activations(graph: onnx.ModelProto) -> None:
@@ -59,7 +67,3 @@ def _unsign_activations(graph: onnx.ModelProto) -> None:
             shifted = onnx.numpy_helper.to_array(tensor).astype(int) + 128
             tensor.CopyFrom(onnx.numpy_helper.from_array(shifted.astype(np.uint8), tensor.name))
     del graph.graph.value_info[:]
-
-
-def _as_input(rgb: Array) -> dict[str, Array]:
-    return {"input": letterbox(rgb, HEIGHT, WIDTH)[0].transpose(2, 0, 1)[None].astype(np.float32)}

@@ -1,96 +1,94 @@
-"""Training the detector within a time budget."""
+"""Training a detector within a time budget, on one device or several."""
 
-import math
+import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-import safetensors.torch
 import torch
-from tqdm import tqdm
-from ultralytics.nn.tasks import DetectionModel
+from torch import distributed
+from torch.nn.parallel import DistributedDataParallel
 from ultralytics.utils.torch_utils import ModelEMA
 
-from yolov8b_star.errors import HarvestError
-from yolov8b_star.files import require_file, write_whole
-from yolov8b_star.network import MAX_BYTES, METADATA_KEY, describe, read_facts
-from yolov8b_star.training.crops import CROP, Crops
-from yolov8b_star.training.swin_yolo import build_detector
+from yolov8b_star.perception.dataset import DataSet
+from yolov8b_star.signals import on_interrupt, restoring_handlers
+from yolov8b_star.training.batches import Batch, Batches, Loss
+from yolov8b_star.training.checkpoint import Checkpoint
+from yolov8b_star.training.crops import Crops
+from yolov8b_star.training.devices import fast_precision, process_group
+from yolov8b_star.training.job import CHECKPOINT_FILE, Job
+from yolov8b_star.training.monitor import Monitor
+from yolov8b_star.training.optimizer import Optimizer
 
-BATCH = 16
-LEARNING_RATE = 3e-3
-WARM_UP = 0.03
-CHECKPOINT_PERIOD = 60.0
-
-
-def save_checkpoint(model: DetectionModel, labels: list[str], path: Path) -> None:
-    """Write the weights that training can start from."""
-    tensors = {name: tensor.contiguous() for name, tensor in model.state_dict().items()}
-    write_whole(path, safetensors.torch.save(tensors, describe("detector", labels=labels)))
+CPU_BATCH, GPU_BATCH = 16, 64
+MEMORY_BYTES, CHECK_IMAGES = 4e9, 30
+WARM_UP_STEPS, DECAY_SHARE = 40, 0.7
 
 
-def load_checkpoint(path: Path, class_count: int) -> DetectionModel:
-    """A model that starts from a checkpoint. With another number of classes, its last layers start afresh."""
-    require_file(path, "weights", MAX_BYTES)
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            read_facts((file.metadata() or {}).get(METADATA_KEY), "detector", path)
-    except safetensors.SafetensorError:
-        raise HarvestError(f"{path}: not a checkpoint; give the detector.safetensors that `train` wrote") from None
-    model = build_detector(class_count)
-    own, stored = model.state_dict(), safetensors.torch.load_file(path)
-    model.load_state_dict({name: stored[name] if stored[name].shape == own[name].shape else own[name] for name in own})
-    return model
+class Trainer:
+    """One device's part in a job."""
+
+    def __init__(self, job: Job, start: Checkpoint, devices: Sequence[torch.device], rank: int = 0) -> None:
+        self._job, self._start, self._devices, self._device = job, start, devices, devices[rank]
+        self.data_sets = [DataSet(path) for path in job.data]
+        self._held_out = [(data.names, data.spread(data.checking_split, CHECK_IMAGES)) for data in self.data_sets]
+        memory = MEMORY_BYTES / len(job.data) / len(devices)
+        self._sources = [Crops(data.read("train"), job.any_colour, memory) for data in self.data_sets]
+        self._seed, self._interrupted = job.crops + rank, False
+
+    def run(self, folder: Path) -> Checkpoint:
+        """Train until the job's time is used, and return the averaged weights. An interrupt saves them first."""
+        monitor = Monitor(self._job, folder, self._held_out)
+        monitor.save(self._start)
+        with restoring_handlers(), process_group(self._devices, partial(_follow, folder, self._devices)):
+            on_interrupt(lambda *_: setattr(self, "_interrupted", True))
+            for average, loss, crops in self.steps():
+                monitor.record(average, loss, crops)
+            monitor.close()
+        if self._interrupted:
+            raise KeyboardInterrupt
+        return Checkpoint.load(folder / CHECKPOINT_FILE)
+
+    def steps(self) -> Iterator[tuple[Checkpoint, float, int]]:
+        """After each step: the averaged weights, the loss, and how many crops it took on all devices."""
+        job, device, precision = self._job, self._device, fast_precision(self._device)
+        network = self._start.network.train().to(device, memory_format=torch.channels_last)
+        forward = DistributedDataParallel(network) if len(self._devices) > 1 else network
+        criterion, optimizer = Loss(network), Optimizer(network, precision)
+        average = ModelEMA(network, decay=0.998, tau=2000)
+        averaged, began = replace(self._start, network=average.ema), time.monotonic() - 60 * job.minutes_done
+        for step, batch in enumerate(self._batches(), 1):
+            left = min(1, (1 - job.minutes_done / job.minutes) / DECAY_SHARE)
+            with torch.autocast(device.type, torch.bfloat16, enabled=precision == torch.bfloat16):
+                outputs = forward(batch.images.to(device).permute(0, 3, 1, 2) / 255)
+            loss = criterion.per_image(outputs, batch)
+            loss.backward()
+            optimizer.step(job.rate * min(1, step / WARM_UP_STEPS) * left)
+            average.update(network)
+            job.minutes_done, stop = self._agree((time.monotonic() - began) / 60, self._interrupted)
+            yield averaged, loss.item(), len(batch.images) * len(self._devices)
+            if stop or job.minutes_done >= job.minutes:
+                return
+
+    def _batches(self) -> Iterator[Batch]:
+        on_gpu = self._device.type == "cuda"
+        size, one_class = GPU_BATCH if on_gpu else CPU_BATCH, len(self._start.labels) == 1
+        workers = min(16, len(os.sched_getaffinity(0)) // len(self._devices)) * on_gpu
+        torch.manual_seed(self._seed)
+        batches = Batches(self._sources, self._job.shares, size, one_class)
+        fork = "fork" if workers else None  # Forked workers share the images.
+        return iter(torch.utils.data.DataLoader(batches, None, num_workers=workers, multiprocessing_context=fork))
+
+    def _agree(self, *values: float) -> list[float]:
+        """Rank 0's values, so that all devices take the same steps."""
+        shared = torch.tensor(values, dtype=torch.float64, device=self._device)
+        if len(self._devices) > 1:
+            distributed.broadcast(shared, 0)
+        return shared.tolist()
 
 
-def train_detector(
-    model: DetectionModel, sources: Sequence[Crops], labels: list[str], minutes: float, checkpoint: Path
-) -> DetectionModel:
-    """Train on crops from each source in proportion to the root of its size; return the averaged model."""
-    random = np.random.default_rng(0)
-    shares = np.sqrt([len(source.images) for source in sources])
-    model = model.train().to(memory_format=torch.channels_last)
-    criterion, average = model.init_criterion(), ModelEMA(model, decay=0.998, tau=300)
-    matrices, others = ([p for p in model.parameters() if (p.ndim > 1) == wanted] for wanted in (True, False))
-    groups = [{"params": matrices, "weight_decay": 0.05}, {"params": others, "weight_decay": 0.0}]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-    has_bf16 = torch.cpu._is_avx512_bf16_supported()
-    began = saved = time.monotonic()
-    with tqdm(
-        total=round(minutes * 60), bar_format="training {l_bar}{bar}| {remaining} left{postfix}", mininterval=5
-    ) as bar:
-        while (progress := (time.monotonic() - began) / (minutes * 60)) < 1:
-            for group in optimizer.param_groups:
-                group["lr"] = LEARNING_RATE * min(progress / WARM_UP, 0.505 + 0.495 * math.cos(math.pi * progress))
-            chosen = random.choice(len(sources), BATCH, p=shares / shares.sum())
-            images, targets = _batch([sources[index] for index in chosen], len(labels) == 1)
-            with torch.autocast("cpu", torch.bfloat16, enabled=has_bf16):
-                outputs = model(images)
-            loss = criterion(
-                {**outputs, "boxes": outputs["boxes"].float(), "scores": outputs["scores"].float()}, targets
-            )
-            optimizer.zero_grad()
-            loss[0].sum().backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 10.0)
-            optimizer.step()
-            average.update(model)
-            bar.set_postfix(crops=average.updates * BATCH, loss=f"{loss[0].sum().item() / BATCH:.2f}", refresh=False)
-            bar.update(int(progress * bar.total) - bar.n)
-            if time.monotonic() - saved > CHECKPOINT_PERIOD:
-                save_checkpoint(average.ema, labels, checkpoint)
-                saved = time.monotonic()
-    save_checkpoint(average.ema, labels, checkpoint)
-    return average.ema
-
-
-def _batch(sources: Sequence[Crops], one_class: bool) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
-    images, boxes, classes = zip(*(source.draw() for source in sources), strict=True)
-    corners = np.concatenate(boxes) / CROP
-    targets = {
-        "batch_idx": np.repeat(np.arange(len(images)), [len(each) for each in boxes]),
-        "cls": np.concatenate(classes) * (not one_class),
-        "bboxes": np.hstack([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]]),
-    }
-    pixels = torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2) / 255
-    return pixels, {name: torch.from_numpy(values).float() for name, values in targets.items()}
+def _follow(folder: Path, devices: Sequence[torch.device], rank: int) -> None:
+    for _ in Trainer(Job.load(folder), Checkpoint.load(folder / CHECKPOINT_FILE), devices, rank).steps():
+        pass

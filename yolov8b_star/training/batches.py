@@ -1,0 +1,73 @@
+"""Batches of crops from several data sets, and YOLOv8's loss on them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from ultralytics.utils.loss import v8DetectionLoss
+from ultralytics.utils.tal import dist2bbox
+
+from yolov8b_star.training.crops import CROP, Crops
+from yolov8b_star.values import Array
+
+
+class Batch(NamedTuple):
+    """Images (N, H, W, 3) of uint8, and Ultralytics' targets for each run of `counts` images from one data set."""
+
+    images: Tensor
+    counts: list[int]
+    targets: list[dict[str, Tensor]]
+
+
+@dataclass(eq=False)
+class Batches(torch.utils.data.IterableDataset):
+    """Endless batches in which each source has its share. The seed is torch's, which differs between workers."""
+
+    sources: Sequence[Crops]
+    shares: Sequence[float]
+    size: int
+    one_class: bool
+
+    def __iter__(self) -> Iterator[Batch]:
+        random = np.random.default_rng(torch.initial_seed())
+        ends = np.cumsum([0, *self.shares]) / sum(self.shares) * self.size
+        while True:
+            counts = np.diff(np.floor(ends + random.random())).astype(int)
+            drawn = zip(self.sources, counts, strict=True)
+            groups = [[source.draw(random) for _ in range(count)] for source, count in drawn if count]
+            images = torch.from_numpy(np.stack([crop for group in groups for crop, _, _ in group]))
+            yield Batch(images, [len(group) for group in groups], [self._targets(group) for group in groups])
+
+    def _targets(self, group: Sequence[tuple[Array, Array, Array]]) -> dict[str, Tensor]:
+        _, boxes, classes = zip(*group, strict=True)
+        corners = np.concatenate(boxes) / CROP
+        targets = {
+            "batch_idx": np.repeat(np.arange(len(group)), [len(each) for each in boxes]),
+            "cls": np.concatenate(classes) * (not self.one_class),
+            "bboxes": np.hstack([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]]),
+        }
+        return {name: torch.from_numpy(values).float() for name, values in targets.items()}
+
+
+class Loss(v8DetectionLoss):
+    """YOLOv8's loss, in full precision."""
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        super().__init__(network)
+        # Ultralytics ranks anchors by overlap to the sixth power, which starves small and half-hidden fruit.
+        self.assigner.beta = 3.0
+
+    def per_image(self, outputs: dict[str, Tensor], batch: Batch) -> Tensor:
+        """Normalized within each data set, or one with ten times the fruit would drown the others."""
+        boxes, scores = (outputs[name].float().split(batch.counts) for name in ("boxes", "scores"))
+        parts = zip(boxes, scores, batch.targets, strict=True)
+        losses = [self({**outputs, "boxes": own, "scores": sure}, targets)[0] for own, sure, targets in parts]
+        return torch.stack(losses).sum() / len(batch.images)
+
+    def bbox_decode(self, anchors: Tensor, bins: Tensor) -> Tensor:
+        """Ultralytics' own, but with the softmax across the anchors' axis, which a CPU does ten times as fast."""
+        shares = bins.mT.unflatten(1, (4, -1)).softmax(2)
+        return dist2bbox((shares * self.proj[:, None]).sum(2).mT, anchors, xywh=False)
