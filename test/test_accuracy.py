@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from yolov8b_star.bench.occlusion import _pictures, recall_by_visibility
 from yolov8b_star.config import SimConfig
+from yolov8b_star.images import read_rgb
 from yolov8b_star.network import shipped
 from yolov8b_star.perception.accuracy import SCORE_FLOOR, accuracy
 from yolov8b_star.perception.dataset import DataSet
 from yolov8b_star.perception.detector import Detector
 from yolov8b_star.perception.evaluation import compare
-from yolov8b_star.perception.images import read_rgb
 from yolov8b_star.training.checkpoint import Checkpoint
 from yolov8b_star.values import Detections
 

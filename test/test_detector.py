@@ -14,10 +14,10 @@ from PIL import Image
 
 from yolov8b_star import Detector
 from yolov8b_star.errors import HarvestError
+from yolov8b_star.images import read_rgb
 from yolov8b_star.network import shipped
 from yolov8b_star.perception.accuracy import overlap
 from yolov8b_star.perception.dataset import DataSet
-from yolov8b_star.perception.images import read_rgb
 from yolov8b_star.perception.videos import VideoReader, VideoWriter
 from yolov8b_star.perception.zoom import search
 

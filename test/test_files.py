@@ -79,7 +79,7 @@ def test_a_format_1_calibration_opens_and_survives_saving(tmp_path):
 def test_a_bad_calibration_is_explained(tmp_path, old, new, message):
     (tmp_path / "a.yaml").write_text(CALIBRATION.replace(old, new))
     with pytest.raises(HarvestError, match=message):
-        Calibration.load(tmp_path / "a.yaml")
+        _ = Calibration.load(tmp_path / "a.yaml").base_from_camera
 
 
 @given(

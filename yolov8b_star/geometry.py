@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
 
 from yolov8b_star.values import Array
 
@@ -12,6 +13,12 @@ def pose(rotation: ArrayLike, translation: ArrayLike) -> Array:
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = rotation, translation
     return matrix
+
+
+def pose_of_vector(vector: ArrayLike) -> Array:
+    """The 4x4 matrix of x, y, z and a rotation vector."""
+    numbers = np.asarray(vector, float)
+    return pose(Rotation.from_rotvec(numbers[3:]).as_matrix(), numbers[:3])
 
 
 def transform(a_from_b: Array, points: Array) -> Array:

@@ -8,30 +8,35 @@ import yaml
 from pydantic import BaseModel, ConfigDict, field_validator
 from scipy.spatial.transform import Rotation
 
+from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import ANY_CASE, read_yaml, validate, write_whole
 from yolov8b_star.geometry import pose
-from yolov8b_star.values import Array
+from yolov8b_star.values import BASE_FRAME, Array
 
 MAX_DISTANCE = 5.0
 
 
+Mount = Literal["eye-to-hand", "eye-in-hand"]
+
+
 class Calibration(BaseModel):
-    """The pose of a fixed camera's optical frame (x right, y down, z forward) in the arm's base frame."""
+    """The pose of a camera's optical frame (x right, y down, z forward) in the arm's base or flange frame."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     format: Literal[1]
-    mount: Annotated[Literal["eye-to-hand"], ANY_CASE]
-    parent_frame: Literal["base_link"]
+    mount: Annotated[Mount, ANY_CASE]
+    parent_frame: str
     camera_frame: str
     translation_m: tuple[float, float, float]
     quaternion_xyzw: tuple[float, float, float, float]
+    held_out_error_mm: float | None = None
 
     @field_validator("translation_m")
     @classmethod
     def _in_metres(cls, translation: tuple[float, ...]) -> tuple[float, ...]:
         if np.linalg.norm(translation) > MAX_DISTANCE:
-            raise ValueError(f"that is over {MAX_DISTANCE:g} m from the base; give metres, not millimetres")
+            raise ValueError(f"that is over {MAX_DISTANCE:g} m from the arm; give metres, not millimetres")
         return translation
 
     @field_validator("quaternion_xyzw")
@@ -42,26 +47,73 @@ class Calibration(BaseModel):
         return quaternion
 
     @classmethod
-    def of(cls, base_from_camera: Array, camera_frame: str) -> "Calibration":
+    def of(
+        cls,
+        parent_from_camera: Array,
+        camera_frame: str,
+        mount: Mount = "eye-to-hand",
+        parent_frame: str = BASE_FRAME,
+        held_out_error_mm: float | None = None,
+    ) -> "Calibration":
         """The calibration of a known pose."""
-        return cls(
-            format=1,
-            mount="eye-to-hand",
-            parent_frame="base_link",
-            camera_frame=camera_frame,
-            translation_m=base_from_camera[:3, 3].tolist(),
-            quaternion_xyzw=Rotation.from_matrix(base_from_camera[:3, :3]).as_quat().tolist(),
-        )
+        content = {
+            "format": 1,
+            "mount": mount,
+            "parent_frame": parent_frame,
+            "camera_frame": camera_frame,
+            "translation_m": parent_from_camera[:3, 3].tolist(),
+            "quaternion_xyzw": Rotation.from_matrix(parent_from_camera[:3, :3]).as_quat().tolist(),
+            "held_out_error_mm": held_out_error_mm,
+        }
+        return validate(cls, content, "the calibration")
 
     @classmethod
     def load(cls, path: str | Path) -> "Calibration":
-        """Read and check a file."""
-        return validate(cls, read_yaml(Path(path), "calibration"), path)
+        """Read and check a file of this project's, or of easy_handeye2's."""
+        content = read_yaml(Path(path), "calibration")
+        return validate(
+            cls, validate(_EasyHandEye, content, path).as_own() if "transform" in content else content, path
+        )
 
     def save(self, path: Path) -> None:
         """Write the file that `load` reads."""
-        write_whole(path, yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, default_flow_style=None))
+        content = self.model_dump(mode="json", exclude_none=True)
+        write_whole(path, yaml.safe_dump(content, sort_keys=False, default_flow_style=None))
+
+    @property
+    def parent_from_camera(self) -> Array:
+        return pose(Rotation.from_quat(self.quaternion_xyzw).as_matrix(), self.translation_m)
 
     @property
     def base_from_camera(self) -> Array:
-        return pose(Rotation.from_quat(self.quaternion_xyzw).as_matrix(), self.translation_m)
+        """The pose that the harvest needs, which only a camera on the platform has."""
+        if self.mount != "eye-to-hand":
+            raise HarvestError("the calibration is eye-in-hand; harvesting needs a camera fixed to the platform")
+        if self.parent_frame != BASE_FRAME:  # UR's `base` is turned by 180 degrees from it.
+            raise HarvestError(f"the calibration is in {self.parent_frame}; calibrate again in {BASE_FRAME}")
+        return self.parent_from_camera
+
+
+class _Frames(BaseModel):
+    calibration_type: Literal["eye_in_hand", "eye_on_base"]
+    robot_base_frame: str
+    robot_effector_frame: str
+    tracking_base_frame: str
+
+
+class _EasyHandEye(BaseModel):
+    """A `.calib` file: the pose of `tracking_base_frame` in the effector's or the base's frame."""
+
+    parameters: _Frames
+    transform: dict[str, dict[str, float]]
+
+    def as_own(self) -> dict[str, object]:
+        frames, in_hand = self.parameters, self.parameters.calibration_type == "eye_in_hand"
+        return {
+            "format": 1,
+            "mount": "eye-in-hand" if in_hand else "eye-to-hand",
+            "parent_frame": frames.robot_effector_frame if in_hand else frames.robot_base_frame,
+            "camera_frame": frames.tracking_base_frame,
+            "translation_m": [self.transform.get("translation", {}).get(axis) for axis in "xyz"],
+            "quaternion_xyzw": [self.transform.get("rotation", {}).get(axis) for axis in "xyzw"],
+        }

@@ -11,9 +11,10 @@ from pathlib import Path
 from PIL import Image
 from tqdm import tqdm
 
+from yolov8b_star import images
 from yolov8b_star.errors import HarvestError, UnreadableError
 from yolov8b_star.files import find_files, new_folder
-from yolov8b_star.perception import images, videos
+from yolov8b_star.perception import videos
 from yolov8b_star.perception.detector import Detector
 from yolov8b_star.perception.drawing import draw_detections
 from yolov8b_star.values import MIN_SCORE, Detections

@@ -90,6 +90,23 @@ def build_parser() -> argparse.ArgumentParser:
 
     command("models", "train:models", "List the detectors that can be trained.", writes=False)
 
+    add = command(
+        "calibrate", "calibrate:calibrate", "Find the camera's pose on the arm or its platform.", writes=False
+    )
+    add("--mount", type=str.lower, choices=["eye-in-hand", "eye-to-hand"], required=True, help="on the wrist, or fixed")
+    add("--out", type=Path, metavar="FILE", required=True, help="a new calibration file")
+    add("--pairs", type=Path, metavar="CSV", help="solve from the flange's and the board's poses")
+    add(
+        "--images", type=Path, metavar="DIR", help="solve from images and the flange's poses (default: record over ROS)"
+    )
+    add("--board", metavar="KIND:SIZES", help="such as chessboard:9x6:0.025 or apriltag:36h11:0.048, in metres")
+    add("--camera-info", type=Path, metavar="FILE", help="the lens of --images (default: the folder's camera.yaml)")
+    add("--base-frame", default="base_link", metavar="NAME", help="the frame of the poses (default: base_link)")
+    add("--flange-frame", default="tool0", metavar="NAME", help="default: tool0")
+    add("--camera-frame", default="camera_color_optical_frame", metavar="NAME", help="default: %(default)s")
+    add("--drivers", default="", metavar="NAMESPACE", help="where the camera's topics are, when recording")
+    add("--poses", type=_number(int, 6, 500), default=15, metavar="N", help="how many to record (default: 15)")
+
     add = command("train-sway", "train:train_sway", "Train the sway predictor on simulated branches.", reports=False)
     add("--steps", type=_number(int, 10), default=12_000, metavar="N", help="default: 12000")
 

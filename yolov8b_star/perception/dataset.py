@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from yolov8b_star.errors import HarvestError, say_once
 from yolov8b_star.files import find_files, read_text, read_yaml, validate
-from yolov8b_star.perception.images import SUFFIXES
+from yolov8b_star.images import SUFFIXES
 from yolov8b_star.values import Array
 
 MAX_LABEL_BYTES, MAX_LIST_BYTES = 1_000_000, 100_000_000

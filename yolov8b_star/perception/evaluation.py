@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from yolov8b_star.errors import HarvestError, UnreadableError, say_once
+from yolov8b_star.images import read_rgb
 from yolov8b_star.perception.dataset import Sample
-from yolov8b_star.perception.images import read_rgb
 from yolov8b_star.values import Array, Detections
 
 

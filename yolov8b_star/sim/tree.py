@@ -1,6 +1,5 @@
 """A tree's bare wood and fruit, and the CSV files that measured trees come in."""
 
-import csv
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,13 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from yolov8b_star.errors import HarvestError
-from yolov8b_star.files import read_text
 from yolov8b_star.geometry import nearest_on_segments
+from yolov8b_star.tables import read_table
 from yolov8b_star.values import Array
 
 COLUMNS = ["px", "py", "pz", "vx", "vy", "vz", "r"]
 TWIG_RADIUS = 0.006
-MAX_BYTES = 5_000_000
 MAX_BRANCHES, MAX_FRUIT = 10_000, 2_000
 MAX_EXTENT, MAX_WOOD_LENGTH = 15.0, 2_000.0
 
@@ -75,44 +73,9 @@ def read_tree(path: Path) -> Tree:
 
 
 def _read_table(path: Path, what: str, max_rows: int) -> Array:
-    lines = read_text(path, what, MAX_BYTES).splitlines()
-    header_at, separator, header = _find_header(lines, path)
-    rows = []
-    for number, line in enumerate(lines[header_at + 1 :], header_at + 2):
-        cells = _cells(line, separator)
-        if not any(cells):
-            continue
-        if any(cells[len(header) :]):
-            raise HarvestError(
-                f"{path}, line {number}: more values than columns; with decimal commas, separate by semicolons"
-            )
-        named = dict(zip(header, cells, strict=False))
-        rows.append([_metres(named.get(column, ""), f"{path}, line {number}: {column}") for column in COLUMNS])
-        if len(rows) > max_rows:
-            raise HarvestError(f"{path}: over the limit of {max_rows} rows; give one tree at a time")
-    if not rows:
-        raise HarvestError(f"{path}: has no rows under its header; a tree needs {what}")
-    return np.array(rows)
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])]
-
-
-def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines[:100]):
-        for separator in ",;\t| ":
-            names = [name.lower() for name in _cells(line, separator)]
-            if all(names.count(column) == 1 for column in COLUMNS):
-                return number, separator, names
-    raise HarvestError(f"{path}: no header row; it needs each of the columns {','.join(COLUMNS)} once")
-
-
-def _metres(text: str, place: str) -> float:
-    try:
-        value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        raise HarvestError(f"{place} is {text[:40]!r}; give a number") from None
-    if not abs(value) <= MAX_EXTENT:
-        raise HarvestError(f"{place} is {text}; give metres from the foot of the trunk, at most {MAX_EXTENT:g}")
-    return value
+    rows = read_table(path, what, COLUMNS, max_rows)
+    table = np.array([[row.number(column) for column in COLUMNS] for row in rows])
+    for line, column in np.argwhere(np.abs(table) > MAX_EXTENT)[:1]:
+        found = f"{rows[line].place}: {COLUMNS[column]} is {table[line, column]:g}"
+        raise HarvestError(f"{found}; give metres from the foot of the trunk, at most {MAX_EXTENT:g}")
+    return table

@@ -29,6 +29,7 @@ def prepare_run(config: Config, out: Path | None) -> tuple[Config, Path]:
         raise HarvestError(
             f"{given}: calibrates {calibration.camera_frame}, not this camera's {CAMERA_FRAME}; use its own file"
         )
+    _ = calibration.base_from_camera
     make_detector(config, threads=1)
     make_predictor(config)
     folder = new_folder(out, "harvest")

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
+from yolov8b_star.images import read_rgb
 from yolov8b_star.perception.boxes import PADDING, fitting_scale, rescale
 from yolov8b_star.perception.dataset import Sample
 from yolov8b_star.perception.evaluation import readable
-from yolov8b_star.perception.images import read_rgb
 from yolov8b_star.training.augment import degrade, recolour
 from yolov8b_star.training.pasting import hide_fruit, paste_fruit
 from yolov8b_star.values import Array

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from yolov8b_star.files import write_whole
+from yolov8b_star.images import read_rgb
 from yolov8b_star.perception.accuracy import match
 from yolov8b_star.perception.boxes import fitting_scale, rescale
-from yolov8b_star.perception.images import read_rgb
 from yolov8b_star.training.job import Job
 from yolov8b_star.values import MIN_SCORE, Detections
 

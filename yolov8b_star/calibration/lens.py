@@ -1,0 +1,71 @@
+"""A camera's lens, from ROS's camera-info YAML or ViSP's XML."""
+
+import xml.etree.ElementTree as ET
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import yaml
+from pydantic import AliasChoices, AliasPath, BaseModel, Field
+
+from yolov8b_star.errors import HarvestError
+from yolov8b_star.files import MAX_YAML_BYTES, read_text, read_yaml, validate, write_whole
+from yolov8b_star.values import Array
+
+DISTORTIONS = ("plumb_bob", "rational_polynomial", "")
+
+
+class _Info(BaseModel, allow_inf_nan=False):
+    """As camera_calibration saves it, or as `ros2 topic echo` prints a CameraInfo."""
+
+    width: int = Field(validation_alias=AliasChoices("image_width", "width"))
+    height: int = Field(validation_alias=AliasChoices("image_height", "height"))
+    k: list[float] = Field(validation_alias=AliasChoices(AliasPath("camera_matrix", "data"), "k"))
+    d: list[float] = Field([], validation_alias=AliasChoices(AliasPath("distortion_coefficients", "data"), "d"))
+    distortion_model: str = ""
+
+
+@dataclass(frozen=True)
+class Lens:
+    """OpenCV's camera matrix and distortion coefficients, for images of one size."""
+
+    width: int
+    height: int
+    matrix: Array
+    distortion: Array
+
+    @classmethod
+    def of(cls, info: dict[str, object], source: object) -> "Lens":
+        """From the fields of a CameraInfo."""
+        given = validate(_Info, info, source)
+        if len(given.k) != 9 or min(given.k[0], given.k[4]) <= 0:
+            raise HarvestError(f"{source}: has no 3x3 camera matrix with focal lengths; calibrate the camera's lens")
+        if any(given.d) and (given.distortion_model.lower() not in DISTORTIONS or len(given.d) > 8):
+            raise HarvestError(f"{source}: distortion is not {' or '.join(DISTORTIONS[:2])}; use rectified images")
+        return cls(given.width, given.height, np.reshape(given.k, (3, 3)), np.array([*given.d, *[0.0] * 8][:8]))
+
+    @classmethod
+    def load(cls, path: Path) -> "Lens":
+        return cls.of(_from_visp(path) if path.suffix.lower() == ".xml" else read_yaml(path, "camera info"), path)
+
+    def save(self, path: Path) -> None:
+        info = {"format": 1, "width": self.width, "height": self.height, "distortion_model": "rational_polynomial"}
+        numbers = {"k": self.matrix.ravel().tolist(), "d": self.distortion.tolist()}
+        write_whole(path, yaml.safe_dump(info | numbers, sort_keys=False, default_flow_style=None))
+
+    def require_size(self, image: Array) -> None:
+        if image.shape[:2] != (self.height, self.width):
+            raise HarvestError(
+                f"an image is {image.shape[1]}x{image.shape[0]}, but the camera info is for {self.width}x{self.height}; "
+                "use the info of that very stream and resolution"
+            )
+
+
+def _from_visp(path: Path) -> dict[str, object]:
+    """The last model in the file, which is the one with distortion where there are two."""
+    try:
+        tags = {each.tag: each.text for each in ET.fromstring(read_text(path, "camera info", MAX_YAML_BYTES)).iter()}
+        k = [tags["px"], 0, tags["u0"], 0, tags["py"], tags["v0"], 0, 0, 1]
+        return {"width": tags["image_width"], "height": tags["image_height"], "k": k, "d": [tags.get("kud", 0)]}
+    except (ET.ParseError, KeyError):
+        raise HarvestError(f"{path}: not ViSP's camera parameters; give ROS's camera-info YAML") from None
