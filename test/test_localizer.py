@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial import KDTree
 
 from yolov8b_star import Localizer
+from yolov8b_star.bench.localize import Scores, Shot
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.geometry import transform
 from yolov8b_star.sim import camera
@@ -12,7 +13,7 @@ from yolov8b_star.sim.meshes import dress
 from yolov8b_star.sim.pickable import outlines, visible_shares
 from yolov8b_star.sim.raster import Light, Renderer
 from yolov8b_star.sim.station import BASE_FROM_CAMERA, START_JOINTS
-from yolov8b_star.values import ArmState, Detections, Frame
+from yolov8b_star.values import ArmState, Detections, Frame, Fruit
 
 
 class Rig:
@@ -110,3 +111,15 @@ def test_no_depth_gives_no_position_and_unaligned_depth_is_refused(rig):
         rig.localizer(
             Frame(1, rgb, np.zeros((480, 848), np.float32), camera.INTRINSICS), box, ArmState(0, START_JOINTS)
         )
+
+
+def test_the_benchmark_scores_reports_against_the_truth():
+    centres, still = (
+        np.array([[0.6, 0, 0.3], [0.6, 0.3, 0.3], [0.6, -0.3, 0.3], [3.0, 0, 0]]),
+        ArmState(0, START_JOINTS),
+    )
+    shot, scores = Shot(None, still, centres, np.full(4, 0.03), np.array([0.9, 0.4, 0.1, 0.9])), Scores()
+    places = [(0.604, 0, 0.3), (0.6, -0.3, 0.31), (3.1, 0, 0)]  # The last is out of range.
+    scores.add(shot, [Fruit(1, np.array(place), np.eye(3) * 0.002**2, 0.06, 1, 1, 0) for place in places])
+    figures = scores.figures()
+    assert (figures["error_mm"], figures["reported_share"], figures["coverage_95"]) == (7, 0.5, 0.5)

@@ -56,8 +56,8 @@ class Lens:
     def require_size(self, image: Array) -> None:
         if image.shape[:2] != (self.height, self.width):
             raise HarvestError(
-                f"an image is {image.shape[1]}x{image.shape[0]}, but the camera info is for {self.width}x{self.height}; "
-                "use the info of that very stream and resolution"
+                f"an image is {image.shape[1]}x{image.shape[0]}, but the camera info is for "
+                f"{self.width}x{self.height}; use the info of that very stream and resolution"
             )
 
 

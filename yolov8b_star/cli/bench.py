@@ -1,11 +1,11 @@
 """The `bench` command."""
 
+import importlib
 import json
 from argparse import Namespace
 
 import yaml
 
-from yolov8b_star.bench.detect import bench_detect
 from yolov8b_star.config import SimConfig
 
 GENERATED_TREES = 12
@@ -15,5 +15,6 @@ def bench(arguments: Namespace) -> None:
     """Measure one stage beside its baselines."""
     trees = arguments.tree or [""] * GENERATED_TREES
     scenarios = [SimConfig(tree=tree, seed=seed) for seed, tree in enumerate(trees, arguments.seed)]
-    figures = bench_detect(arguments.weights, scenarios)
+    module = importlib.import_module(f"yolov8b_star.bench.{arguments.stage}")  # Only `detect` needs torch.
+    figures = getattr(module, f"bench_{arguments.stage}")(arguments.weights, scenarios)
     print(json.dumps(figures) if arguments.json else yaml.safe_dump(figures, sort_keys=False).strip())

@@ -115,8 +115,8 @@ def build_parser() -> argparse.ArgumentParser:
     add("--trees", type=_number(int, 1, 10_000), default=10, metavar="N", help="each gives 12 images (default: 10)")
     add("--seed", type=_number(int, 0, 2**30), default=1000, metavar="N", help="the first tree's (default: 1000)")
 
-    add = command("bench", "bench:bench", "Measure the detector's speed, memory and recall.", writes=False)
-    add("stage", choices=["detect"])
+    add = command("bench", "bench:bench", "Measure one stage beside its baselines.", writes=False)
+    add("stage", choices=["detect", "localize"])
     add("--tree", nargs="+", metavar="NAME_branches.csv", help="measured trees (default: 12 generated ones)")
     add("--seed", type=_number(int, 0, 2**30), default=0, metavar="N", help="the first tree's (default: 0)")
     add("--weights", type=Path, metavar="FILE", help=weights_help)
