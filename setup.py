@@ -44,7 +44,7 @@ setup(
             "nncf>=3.4",
             "matplotlib",
         ],
-        "cuda": ["onnxruntime-gpu"],
+        "cuda": ["onnxruntime-gpu[cuda,cudnn]>=1.21"],
     },
     entry_points={"console_scripts": [f"yolov8b-star = {NAME}.cli.main:main"]},
 )

@@ -186,7 +186,9 @@ def test_pairs_read_the_same_with_quaternions_and_decimal_commas(tmp_path):
 
 
 def test_camera_info_of_another_size_is_refused(tmp_path):
-    (tmp_path / "a.yaml").write_text("image_width: 1280\nimage_height: 720\ncamera_matrix: {data: [9,0,6,0,9,3,0,0,1]}")
+    (tmp_path / "a.yaml").write_text(
+        "image_width: 1280\nimage_height: 720\ncamera_matrix: {data: [9,0,6,0,9,3,0,0,1]}\n---\n"
+    )
     with pytest.raises(HarvestError, match="640x480, but the camera info is for 1280x720"):
         parse_board("chessboard:9x6:0.02").locate(np.zeros((480, 640, 3), np.uint8), Lens.load(tmp_path / "a.yaml"))
 
@@ -258,3 +260,7 @@ def test_poses_are_recorded_over_ros_once_the_arm_rests(tmp_path, monkeypatch):
     found = Calibration.load(tmp_path / "c.yaml")
     assert (found.parent_frame, found.camera_frame) == ("tool0", "wrist_optical")
     assert offset(found.parent_from_camera, CAMERAS["eye-in-hand"])[0] < 1.5
+    [recording] = (tmp_path / "runs").iterdir()
+    run("calibrate", "--mount", "eye-in-hand", "--board", text, "--images", recording, "--out", tmp_path / "again.yaml")
+    again = Calibration.load(tmp_path / "again.yaml")
+    assert (again.camera_frame, again.translation_m) == (found.camera_frame, pytest.approx(found.translation_m))

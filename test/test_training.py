@@ -24,7 +24,7 @@ from yolov8b_star.training.batches import Loss
 from yolov8b_star.training.checkpoint import Checkpoint
 from yolov8b_star.training.export import detector_graph
 from yolov8b_star.training.job import Job
-from yolov8b_star.training.models import MODELS, build_model
+from yolov8b_star.training.models import DEFAULT_MODEL, MODELS, build_model
 from yolov8b_star.training.optimizer import Optimizer
 
 COLOURS = {"red": (220, 30, 30), "blue": (30, 60, 230)}
@@ -45,6 +45,8 @@ def discs(tmp_path_factory):
                 lines.append(f"{kind} {(x + 0.5) / 640} {(y + 0.5) / 480} {radius / 320} {radius / 240}")
             Image.fromarray(rgb).save(folder / f"images/{split}/{number}.png")
             (folder / f"labels/{split}/{number}.txt").write_text("\n".join(lines))
+    (folder / "images/train/broken.jpg").write_text("not a photo")
+    (folder / "labels/train/broken.txt").write_text("0 .5 .5 .1 .1")
     (folder / "data.yaml").write_text("train: images/train\nval: images/val\nnames: [red, blue]")
     return folder / "data.yaml"
 
@@ -119,6 +121,7 @@ def test_a_checkpoint_that_names_no_model_opens_with_the_tensors_of_format_1(tmp
 
 def test_new_classes_start_by_finding_what_the_old_one_found():
     start, pixels = Checkpoint.load(shipped("detector.safetensors")), torch.rand(1, 3, 160, 160)
+    assert start.model == DEFAULT_MODEL
     before, after = (each.network.eval()(pixels)[0] for each in (start, start.relabelled(["ripe", "unripe"])))
     assert torch.allclose(after, before[:, [0, 1, 2, 3, 4, 4]], atol=1e-5)
 
@@ -138,7 +141,7 @@ def test_training_is_interrupted_resumes_and_learns_new_classes(discs, tmp_path)
     job.model_copy(update={"minutes": job.minutes_done + 0.05}).save(out)
     result = run("train", "--resume", out, "--json")
     assert result.returncode == 0, result.stderr
-    assert Job.load(out).crops > job.crops
+    assert (Job.load(out).crops > job.crops, result.stderr.count("broken.jpg")) == (True, 1)
     report = json.loads(result.stdout)
     assert report["int8"]
     assert min(report["data"][0]["int8"]["classes"][name]["map50"] for name in COLOURS) > 0.8

@@ -38,12 +38,13 @@ def require_file(path: Path, what: str, max_bytes: int) -> None:
 
 
 def find_files(path: Path, suffixes: Sequence[str], what: str) -> list[Path]:
-    """The file itself, or those with these suffixes in a folder and its subfolders."""
+    """The file itself, or those with these suffixes in a folder and its subfolders, hidden ones excepted."""
     if path.is_file():
         return [path]
     if not path.is_dir():
         raise HarvestError(f"{path}: no such file or folder; check the path")
-    found = sorted(file for file in path.rglob("*") if file.suffix.lower() in suffixes and file.name[0] != ".")
+    alike = (file for file in path.rglob("*") if file.suffix.lower() in suffixes)
+    found = sorted(file for file in alike if not any(part[0] == "." for part in file.relative_to(path).parts))
     if not found:
         raise HarvestError(f"{path}: holds no {what}; looked for {', '.join(suffixes)}")
     return found
@@ -62,7 +63,7 @@ def read_yaml(path: Path, what: str) -> dict[str, Any]:
     """The mapping in a YAML file, with its keys in lower case."""
     text = read_text(path, what, MAX_YAML_BYTES)
     try:
-        return _mapping(yaml.load(text, _Loader) or {}, path, what)
+        return _mapping(yaml.load(text.rstrip().removesuffix("\n---"), _Loader) or {}, path, what)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path

@@ -8,7 +8,8 @@ from PIL import Image, ImageOps
 from yolov8b_star.errors import UnreadableError
 from yolov8b_star.values import Array
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".mpo", ".heic")
+"""Pillow reads no HEIC, but a phone's photos are named rather than passed over in silence."""
 
 
 def read_rgb(path: Path) -> Array:
@@ -23,5 +24,7 @@ def read_rgb(path: Path) -> Array:
             return np.array(upright.convert("RGB"))
     except Image.DecompressionBombError:
         raise UnreadableError(f"{path}: over the limit of 178 megapixels; cut it into tiles") from None
-    except (OSError, ValueError, SyntaxError):
+    except FileNotFoundError:
+        raise UnreadableError(f"{path}: no such image; check the path") from None
+    except (OSError, ValueError, SyntaxError, ImportError):  # Ultralytics makes Pillow try a plugin as a last resort.
         raise UnreadableError(f"{path}: not a readable image; save it again as JPEG or PNG") from None

@@ -56,7 +56,7 @@ def _cells(line: str, separator: str) -> list[str]:
 def _find_header(lines: list[str], columns: Sequence[str], path: Path) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines[:100]):
         for separator in ",;\t| ":
-            names = [name.lower() for name in _cells(line, separator)]
+            names = [name.lower() for name in _cells(line.lstrip("# "), separator)]
             if all(names.count(column) == 1 for column in columns):
                 return number, separator, names
     raise HarvestError(f"{path}: no header row; it needs each of the columns {','.join(columns)} once")

@@ -1,5 +1,6 @@
 """The detector's speed beside stock YOLO models, its memory, and its recall of hidden fruit."""
 
+import os
 import tempfile
 import time
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ OURS = "yolov8b_star"
 
 def bench_detect(weights: Path | None, scenarios: Sequence[SimConfig]) -> dict[str, Any]:
     """All the figures of `bench detect`. Recall is measured in the scenarios."""
+    # Ultralytics gives OpenVINO every core that the process may use.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
     images = sample_images(SEED)
     occlusion = recall_by_visibility(Detector(weights, SCORE_FLOOR), scenarios)
     return {**_speed(weights, images), "memory_mb": peak_memory_mb(weights, images[0], THREADS), "occlusion": occlusion}

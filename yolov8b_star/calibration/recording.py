@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
+import yaml
 from PIL import Image
 from pydantic import BaseModel, Field
 from scipy.spatial.transform import Rotation
@@ -18,9 +20,9 @@ from yolov8b_star.files import find_files, read_yaml, validate, write_whole
 from yolov8b_star.geometry import pose, pose_of_vector
 from yolov8b_star.images import SUFFIXES, read_rgb
 from yolov8b_star.tables import Row, read_table
-from yolov8b_star.values import Array
+from yolov8b_star.values import BASE_FRAME, Array
 
-POSES_FILE, LENS_FILE = "poses.csv", "camera.yaml"
+POSES_FILE, LENS_FILE, FRAMES_FILE = "poses.csv", "camera.yaml", "frames.yaml"
 MAX_ROTATION = 2 * np.pi + 0.01
 
 
@@ -31,6 +33,29 @@ class Pairs:
     names: list[str]
     base_from_flange: Array
     camera_from_board: Array
+
+
+class Frames(BaseModel, extra="forbid"):
+    """The frames in which poses and images were taken."""
+
+    format: Literal[1] = 1
+    base_frame: str = BASE_FRAME
+    flange_frame: str = "tool0"
+    camera_frame: str = "camera_color_optical_frame"
+
+    @classmethod
+    def of(cls, folder: Path | None, given: dict[str, str]) -> "Frames":
+        """Those that a recording names, or else those given."""
+        if not folder or not (path := folder / FRAMES_FILE).exists():
+            return validate(cls, given, "the frames")
+        frames = validate(cls, read_yaml(path, "frames"), path)
+        for key, name in given.items():
+            if name != getattr(frames, key):
+                raise HarvestError(f"{path}: the recording's {key} is {getattr(frames, key)}; leave out {name}")
+        return frames
+
+    def save(self, folder: Path) -> None:
+        write_whole(folder / FRAMES_FILE, yaml.safe_dump(self.model_dump(), sort_keys=False))
 
 
 def read_pairs(path: Path) -> Pairs:
@@ -60,13 +85,13 @@ def read_folder(folder: Path, board: Board, lens_file: Path | None) -> Pairs:
             say_once(f"skipped {error}")
             continue
         if camera_from_board is None:
-            say_once(f"skipped {image}: does not show the board")
+            say_once(f"skipped {image}: does not show the board, or not as the camera info says it should")
             continue
         names.append(image.name)
         flanges.append(base_from_flange)
         boards.append(camera_from_board)
     if not names:
-        raise HarvestError("no image shows the board; check --board, which counts a chessboard's inner corners")
+        raise HarvestError("no image shows the board; check the camera info, and --board's count of inner corners")
     return Pairs(names, np.array(flanges), board.align(np.array(flanges), np.array(boards)))
 
 

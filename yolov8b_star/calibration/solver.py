@@ -19,6 +19,8 @@ LEVER = 0.3
 POOLING = np.kron(np.eye(2), 0.7 * np.array([[0.5, 0.5, 0], [0.5, 0.5, 0], [0, 0, 1]]) + 0.1)
 """Variances from mean squares. A camera sees a board's x and y about equally well, and its z otherwise."""
 STEPS = 6
+MAX_CLOSED_FORM = 40
+"""OpenCV's solvers take every pair of samples, so they get no more than this."""
 TRIALS, TRIAL_SIZE = 100, 4
 OUTLIER_RATIO, OUTLIER_FLOOR = 5.0, np.array([0.004, np.radians(3)])
 """An outlier is off by this many times the median, and by this much in position or in angle."""
@@ -67,7 +69,8 @@ class Fit:
 
 def closed_form(samples: Samples, method: int) -> Fit | None:
     """One of OpenCV's solutions; None where it breaks down."""
-    parts = (part for poses in (samples.left, samples.seen) for part in (poses[:, :3, :3], poses[:, :3, 3]))
+    some = samples[np.arange(0, len(samples), -(-len(samples) // MAX_CLOSED_FORM))]
+    parts = (part for poses in (some.left, some.seen) for part in (poses[:, :3, :3], poses[:, :3, 3]))
     try:
         rotation, translation = cv2.calibrateHandEye(*map(list, parts), method=method)
     except cv2.error:

@@ -10,7 +10,7 @@ from yolov8b_star.calibration import hand_eye
 from yolov8b_star.calibration.boards import EXAMPLES, parse_board
 from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.calibration.plot import plot_errors
-from yolov8b_star.calibration.recording import Pairs, read_folder, read_pairs
+from yolov8b_star.calibration.recording import Frames, Pairs, read_folder, read_pairs
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import write_whole
 
@@ -18,14 +18,16 @@ from yolov8b_star.files import write_whole
 def calibrate(arguments: Namespace) -> None:
     """Solve for the camera's pose, and write it with a plot of its errors."""
     out: Path = arguments.out
+    if out.is_dir():
+        raise HarvestError(f"{out} is a folder; give --out the name of a file, such as camera.yaml")
     plot = out.with_name(f"{out.stem}-errors.png")
     if taken := next((path for path in (out, plot) if path.exists()), None):
         raise HarvestError(f"{taken} exists; choose a new name, so that nothing is lost")
-    pairs, camera_frame = _gather(arguments)
+    pairs, frames = _gather(arguments)
     result = hand_eye.calibrate(arguments.mount, pairs.base_from_flange, pairs.camera_from_board)
-    parent = arguments.flange_frame if arguments.mount == "eye-in-hand" else arguments.base_frame
+    parent = frames.flange_frame if arguments.mount == "eye-in-hand" else frames.base_frame
     error_mm = round(result.held_out_error * 1000, 2)
-    calibration = Calibration.of(result.parent_from_camera, camera_frame, arguments.mount, parent, error_mm)
+    calibration = Calibration.of(result.parent_from_camera, frames.camera_frame, arguments.mount, parent, error_mm)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_whole(plot, plot_errors(result, pairs.names))
     calibration.save(out)
@@ -40,26 +42,25 @@ def calibrate(arguments: Namespace) -> None:
         print(json.dumps(calibration.model_dump(mode="json", exclude={"format"}) | figures))
     else:
         print(
-            f"{camera_frame} is at " + ", ".join(f"{each:.4f}" for each in calibration.translation_m), f"m in {parent}"
+            f"{frames.camera_frame} is at " + ", ".join(f"{each:.4f}" for each in calibration.translation_m),
+            f"m in {parent}",
         )
         print(f"Held-out error {error_mm:.1f} mm; the camera's position is uncertain by {figures['uncertainty_mm']} mm")
         print(f"Used {result.kept.sum()} of {len(pairs.names)} samples" + "".join(f"; not {name}" for name in outliers))
     print(f"Wrote {out} and {plot}", file=sys.stderr)
 
 
-def _gather(arguments: Namespace) -> tuple[Pairs, str]:
-    """The samples, and the name of the frame in which the board was seen."""
-    folder, camera_frame = arguments.images, arguments.camera_frame
+def _gather(arguments: Namespace) -> tuple[Pairs, Frames]:
+    folder = arguments.images
+    given = {key: name for key in Frames.model_fields if (name := getattr(arguments, key, None))}
     if arguments.pairs and folder:
         raise HarvestError("give --pairs or --images, not both")
     if arguments.pairs:
-        return read_pairs(arguments.pairs), camera_frame
+        return read_pairs(arguments.pairs), Frames.of(None, given)
     if not arguments.board:
         raise HarvestError(f"give --pairs FILE, or say which board the camera sees, like --board {EXAMPLES}")
     board = parse_board(arguments.board)
     if not folder:
         record = importlib.import_module("yolov8b_star.ros.recorder").record
-        folder, camera_frame = record(
-            board, arguments.drivers, arguments.base_frame, arguments.flange_frame, arguments.poses
-        )
-    return read_folder(folder, board, arguments.camera_info), camera_frame
+        folder = record(board, arguments.drivers, Frames.of(None, given), arguments.poses)
+    return read_folder(folder, board, arguments.camera_info), Frames.of(folder, given)

@@ -25,7 +25,8 @@ def detect(arguments: Namespace) -> None:
     suffixes = images.SUFFIXES + videos.SUFFIXES
     files = [file for path in arguments.paths for file in find_files(path, suffixes, "images or videos")]
     min_score = MIN_SCORE if arguments.min_score is None else arguments.min_score
-    survey = _Survey(Detector(arguments.weights, min_score, device=arguments.device), arguments.out, arguments.json)
+    detector = Detector(arguments.weights, min_score, device=arguments.device, zoom=arguments.zoom)
+    survey = _Survey(detector, arguments.out, arguments.json)
     skipped = 0
     for file in files:
         try:

@@ -16,7 +16,8 @@ COLUMNS = {"boxes": "boxes", "precision": "precision", "recall": "recall", "map5
 def evaluate(arguments: Namespace) -> None:
     """Print a detector's accuracy: in all, for each class and for each size."""
     data = DataSet(arguments.data)
-    samples, detector = data.read(arguments.split), Detector(arguments.weights, SCORE_FLOOR, device=arguments.device)
+    samples = data.read(arguments.split)
+    detector = Detector(arguments.weights, SCORE_FLOOR, device=arguments.device, zoom=arguments.zoom)
     names = label_names(data.names, detector.labels)
     images, found, truth = compare(
         detector, tqdm(samples, "evaluating", unit="image", leave=False, disable=None), names

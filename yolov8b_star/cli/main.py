@@ -60,6 +60,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--config", type=Path, metavar="FILE", help="settings, as in config/harvest.yaml")
     add("--video", action="store_true", default=None, help="record the camera's view as harvest.mp4")
 
+    zoom_help = "look at a large image only once, as the robot does"
     device_help = "cuda needs the `cuda` extra (default: cpu)"
 
     add = command("detect", "detect:detect", "List the fruit in photos and videos, and draw them.")
@@ -67,12 +68,14 @@ def build_parser() -> argparse.ArgumentParser:
     add("--weights", type=Path, metavar="FILE", help=weights_help)
     add("--min-score", type=_number(float, 0, 1), metavar="S", help="leave out weaker boxes (default: 0.35)")
     add("--device", choices=["cpu", "cuda"], default="cpu", help=device_help)
+    add("--no-zoom", dest="zoom", action="store_false", help=zoom_help)
 
     add = command("eval", "evaluate:evaluate", "Measure a detector on labelled photos.", writes=False)
     add("data", type=Path, metavar="DATA.yaml", help="a data set in the Ultralytics format")
     add("--weights", type=Path, metavar="FILE", help=weights_help)
     add("--split", choices=["train", "val", "test"], default="val", help="default: val")
     add("--device", choices=["cpu", "cuda"], default="cpu", help=device_help)
+    add("--no-zoom", dest="zoom", action="store_false", help=zoom_help)
 
     add = command("train", "train:train", "Train a detector.")
     add("data", type=Path, nargs="*", metavar="DATA.yaml", help="data sets in the Ultralytics format")
@@ -101,9 +104,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add("--board", metavar="KIND:SIZES", help="such as chessboard:9x6:0.025 or apriltag:36h11:0.048, in metres")
     add("--camera-info", type=Path, metavar="FILE", help="the lens of --images (default: the folder's camera.yaml)")
-    add("--base-frame", default="base_link", metavar="NAME", help="the frame of the poses (default: base_link)")
-    add("--flange-frame", default="tool0", metavar="NAME", help="default: tool0")
-    add("--camera-frame", default="camera_color_optical_frame", metavar="NAME", help="default: %(default)s")
+    add("--base-frame", metavar="NAME", help="the frame of the poses (default: base_link)")
+    add("--flange-frame", metavar="NAME", help="default: tool0")
+    add("--camera-frame", metavar="NAME", help="default: camera_color_optical_frame")
     add("--drivers", default="", metavar="NAMESPACE", help="where the camera's topics are, when recording")
     add("--poses", type=_number(int, 6, 500), default=15, metavar="N", help="how many to record (default: 15)")
 

@@ -17,7 +17,7 @@ from yolov8b_star.training.checkpoint import Checkpoint
 from yolov8b_star.training.devices import choose_devices
 from yolov8b_star.training.job import CHECKPOINT_FILE, Job
 from yolov8b_star.training.models import DEFAULT_MODEL, MODELS, build_model, find_model, measure_model
-from yolov8b_star.training.release import DETECTOR_FILE, release
+from yolov8b_star.training.release import DETECTOR_FILE, REPORT_FILE, release
 from yolov8b_star.training.trainer import Trainer
 
 MINUTES = 15.0
@@ -43,9 +43,13 @@ def train(arguments: Namespace) -> None:
 def _resumed(arguments: Namespace) -> tuple[Job, Checkpoint]:
     if any(getattr(arguments, name) for name in ("data", "model", "minutes", "start", "label", "shares", "out")):
         raise HarvestError("--resume goes on with the run's own settings; give nothing else but --device")
-    if (arguments.resume / "accuracy.json").exists():
+    if (arguments.resume / REPORT_FILE).exists():
         raise HarvestError(f"{arguments.resume}: is finished; to train further, give its {CHECKPOINT_FILE} to --start")
-    return Job.load(arguments.resume), Checkpoint.load(arguments.resume / CHECKPOINT_FILE)
+    job, weights = Job.load(arguments.resume), Checkpoint.load(arguments.resume / CHECKPOINT_FILE)
+    for path in job.data:
+        if not job.any_colour and DataSet(path).names != weights.labels:
+            raise HarvestError(f"{path}: no longer names {', '.join(weights.labels)}; restore them, or train anew")
+    return job, weights
 
 
 def _planned(arguments: Namespace) -> tuple[Job, Checkpoint]:

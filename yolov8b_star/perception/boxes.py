@@ -9,7 +9,7 @@ from yolov8b_star.values import Array, Detections
 
 HEIGHT, WIDTH = 480, 640
 PADDING = 114
-MAX_OVERLAP = 0.55
+MAX_OVERLAP, MAX_BOXES = 0.55, 1000
 
 Network = Callable[[Array], Array]
 """Takes a HEIGHT x WIDTH x 3 uint8 image. Gives a column for each anchor: x, y, width, height and class scores."""
@@ -44,7 +44,7 @@ def find_boxes(network: Network, rgb: Array, min_score: float) -> Array:
     corners = np.column_stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2])
     corners = corners.clip(0, rgb.shape[1::-1] * 2)
     rows = np.column_stack([corners, np.max(scores, axis=0), np.argmax(scores, axis=0)])
-    return suppress(rows[(corners[:, 2:] > corners[:, :2]).all(axis=1)])
+    return suppress(rows[(corners[:, 2:] > corners[:, :2]).all(axis=1)])[:MAX_BOXES]
 
 
 def suppress(rows: Array) -> Array:

@@ -24,6 +24,7 @@ class _Description(BaseModel):
     val: str | list[str] | None = None
     test: str | list[str] | None = None
     names: dict[int, str] | list[str]
+    kpt_shape: list[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class DataSet:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._description = validate(_Description, read_yaml(path, "data set"), path)
+        if self._description.kpt_shape:
+            raise HarvestError(f"{path}: has keypoints, which would be read as outlines; export it with boxes alone")
         names = self._description.names
         numbered = names if isinstance(names, dict) else dict(enumerate(names))
         if not numbered or sorted(numbered) != list(range(len(numbered))):
@@ -82,10 +85,10 @@ class DataSet:
         return samples
 
     def _images(self, entry: str) -> list[Path]:
-        root, entry = self.path.absolute().parent / self._description.path, entry.replace("\\", "/")
-        path = root / entry
-        if not path.exists():  # Roboflow writes `../train/images` for a folder beside data.yaml.
-            path = root / entry.removeprefix("../")
+        beside, given, entry = self.path.absolute().parent, self._description.path, entry.replace("\\", "/")
+        # `path` may be left over from another computer. Roboflow writes `../train/images` for a folder beside the file.
+        places = [beside / given / entry, beside / entry, beside / entry.removeprefix("../")]
+        path = next(filter(Path.exists, places), places[0])
         if path.suffix.lower() != ".txt":
             return find_files(path, SUFFIXES, "images")
         lines = (line.strip().replace("\\", "/") for line in read_text(path, "image list", MAX_LIST_BYTES).splitlines())

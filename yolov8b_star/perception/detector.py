@@ -72,6 +72,7 @@ def _on_cuda(path: Path) -> Network:
         raise unusable from None
     if CUDA not in onnxruntime.get_available_providers():
         raise unusable
+    onnxruntime.preload_dlls()
     session = onnxruntime.InferenceSession(path, providers=[CUDA])
     if CUDA not in session.get_providers():  # Without a GPU or its libraries, it falls back to the CPU.
         raise unusable

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,14 @@ from yolov8b_star.errors import HarvestError, UnreadableError, say_once
 from yolov8b_star.images import read_rgb
 from yolov8b_star.perception.dataset import Sample
 from yolov8b_star.values import Array, Detections
+
+
+class Comparison(NamedTuple):
+    """The images that could be read, the boxes found in each, and the true ones."""
+
+    images: list[Path]
+    found: list[Detections]
+    truth: list[Detections]
 
 
 def readable(samples: Iterable[Sample]) -> Iterator[tuple[Sample, Array]]:
@@ -35,14 +44,12 @@ def label_names(names: Sequence[str], labels: Sequence[str]) -> Sequence[str]:
     return names
 
 
-def compare(
-    detect: Callable[[Array], Detections], samples: Iterable[Sample], names: Sequence[str]
-) -> tuple[list[Path], list[Detections], list[Detections]]:
-    """The images that could be read, the boxes found in each, and the true ones."""
+def compare(detect: Callable[[Array], Detections], samples: Iterable[Sample], names: Sequence[str]) -> Comparison:
+    """Run a detector on samples whose classes have these names."""
     images, found, truth = [], [], []
     for sample, rgb in readable(samples):
         images.append(sample.image)
         found.append(detect(rgb))
         labels = tuple(names[number] for number in sample.classes)
         truth.append(Detections(sample.boxes_in(rgb), np.ones(len(labels)), labels))
-    return images, found, truth
+    return Comparison(images, found, truth)

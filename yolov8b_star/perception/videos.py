@@ -41,7 +41,7 @@ class VideoWriter:
     """An MP4 file of the size of its first frame, which is readable once closed."""
 
     def __init__(self, path: Path, rate: float) -> None:
-        self._path, self._rate, self._writer = path, rate, cv2.VideoWriter()
+        self._path, self._rate, self._writer = path, round(min(max(rate, 1), 600), 2), cv2.VideoWriter()
 
     def add(self, rgb: Array) -> None:
         if not self._writer.isOpened():

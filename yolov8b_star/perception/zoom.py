@@ -17,7 +17,7 @@ RIM = 4
 def search(network: Network, rgb: Array, min_score: float, zoom: bool) -> Array:
     """Rows as of `find_boxes`, in the image's own pixels. Zooming never enlarges the image."""
     scale, floor = fitting_scale(rgb), min(min_score, SURE_SCORE)
-    rows = _look(network, rgb, scale, floor)
+    rows = _look(network, rgb, scale, floor, np.zeros((0, 6)))
     while zoom and scale <= 0.5:
         sides = (rows[:, 2:4] - rows[:, :2]).max(axis=1) * scale
         sure = sides[rows[:, 4] >= SURE_SCORE]
@@ -25,21 +25,23 @@ def search(network: Network, rgb: Array, min_score: float, zoom: bool) -> Array:
             break
         scale *= 2
         too_large_for_tiles = rows[2 * sides > TILE_OVERLAP - 4 * RIM]
-        rows = suppress(np.vstack([too_large_for_tiles, _look(network, rgb, scale, floor)]))
+        rows = _look(network, rgb, scale, floor, too_large_for_tiles)
     return rows[rows[:, 4] >= min_score]
 
 
-def _look(network: Network, rgb: Array, scale: float, min_score: float) -> Array:
+def _look(network: Network, rgb: Array, scale: float, min_score: float, known: Array) -> Array:
+    """The known rows, merged with each tile's in turn."""
     image, factors = rescale(rgb, scale)
     height, width = image.shape[:2]
-    found = []
     for left, top in itertools.product(_starts(width, WIDTH), _starts(height, HEIGHT)):
         rows = find_boxes(network, image[top : top + HEIGHT, left : left + WIDTH], min_score)
         seams = np.array([left > 0, top > 0, left + WIDTH < width, top + HEIGHT < height])
         rows = rows[~(seams & (np.abs(rows[:, :4] - (0, 0, WIDTH, HEIGHT)) < RIM)).any(axis=1)]
         rows[:, :4] = (rows[:, :4] + (left, top) * 2) / factors
-        found.append(rows)
-    return np.vstack(found)
+        corners = known[:, :4] * factors - (left, top) * 2
+        here = (corners[:, 2:] > 0).all(axis=1) & (corners[:, :2] < (WIDTH, HEIGHT)).all(axis=1)
+        known = np.vstack([known[~here], suppress(np.vstack([known[here], rows])) if here.any() else rows])
+    return known[np.argsort(-known[:, 4], kind="stable")]
 
 
 def _starts(length: int, tile: int) -> list[int]:

@@ -15,7 +15,7 @@ from tf2_msgs.msg import TFMessage
 from yolov8b_star.calibration.boards import Board
 from yolov8b_star.calibration.hand_eye import separation
 from yolov8b_star.calibration.lens import Lens
-from yolov8b_star.calibration.recording import add_to_folder
+from yolov8b_star.calibration.recording import Frames, add_to_folder
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import new_folder
 from yolov8b_star.geometry import pose
@@ -33,15 +33,16 @@ NEW_SHIFT, NEW_TURN = 0.05, np.radians(10)
 class Recorder(StackNode):
     """Keeps an image whenever the flange rests in a new pose with the board in view."""
 
-    def __init__(self, board: Board, drivers: str, base_frame: str, flange_frame: str) -> None:
+    def __init__(self, board: Board, drivers: str, frames: Frames) -> None:
         super().__init__("calibration_recorder")
-        self._board, self._drivers, self._frames = board, drivers, (base_frame, flange_frame)
+        self._board, self._drivers, self._frames = board, drivers, frames
+        self._ends = (frames.base_frame, frames.flange_frame)
         self._parents: dict[str, tuple[str, Array]] = {}
         self._info: CameraInfo | None = None
         self._resting: Array | None = None
         self._moved_at = self._heard_at = self._seen_at = self._looked_at = time.monotonic()
         self.poses: list[Array] = []
-        self.folder, self.camera_frame = Path(), ""
+        self.folder = Path()
         latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self.create_subscription(TFMessage, "/tf_static", self._on_tf, latched)
         self.create_subscription(TFMessage, "/tf", self._on_tf, 100)
@@ -51,7 +52,7 @@ class Recorder(StackNode):
     def silence(self) -> str | None:
         """What has not been heard for too long."""
         if time.monotonic() - self._heard_at > PATIENCE:
-            return f"/tf does not join {' to '.join(self._frames)}; start the arm's driver, or name its frames"
+            return f"/tf does not join {' to '.join(self._ends)}; start the arm's driver, or name its frames"
         if time.monotonic() - self._seen_at > PATIENCE:
             return f"no images with info on {self.driver(graph.COLOUR)}; start the camera, or give --drivers"
         return None
@@ -61,7 +62,7 @@ class Recorder(StackNode):
             shift, turn = each.transform.translation, each.transform.rotation
             rotation = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()
             self._parents[each.child_frame_id] = (each.header.frame_id, pose(rotation, (shift.x, shift.y, shift.z)))
-        (base_chain, root_from_base), (flange_chain, root_from_flange) = map(self._from_root, self._frames)
+        (base_chain, root_from_base), (flange_chain, root_from_flange) = map(self._from_root, self._ends)
         news = {each.child_frame_id for each in message.transforms} & set(base_chain + flange_chain)
         if base_chain[-1] == flange_chain[-1] and news:
             flange, self._heard_at = np.linalg.solve(root_from_base, root_from_flange), time.monotonic()
@@ -93,16 +94,17 @@ class Recorder(StackNode):
             print("the board is not in view", end="\r", file=sys.stderr)
             return
         if not self.poses:
-            self.folder, self.camera_frame = new_folder(None, "calibrate"), message.header.frame_id
+            self.folder = new_folder(None, "calibrate")
+            self._frames.model_copy(update={"camera_frame": message.header.frame_id}).save(self.folder)
         self.poses.append(self._resting)
         add_to_folder(self.folder, rgb, lens, self.poses)
         print(f"took pose {len(self.poses)}; now move on, and tilt about another axis", file=sys.stderr, flush=True)
 
 
-def record(board: Board, drivers: str, base_frame: str, flange_frame: str, count: int) -> tuple[Path, str]:
-    """Record `count` poses, or fewer if interrupted. Returns their folder and the camera's frame."""
+def record(board: Board, drivers: str, frames: Frames, count: int) -> Path:
+    """Record `count` poses, or fewer if interrupted. Returns their folder."""
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-    node = Recorder(board, drivers, base_frame, flange_frame)
+    node = Recorder(board, drivers, frames)
     print(f"Jog the arm to {count} poses, and rest a moment in each. Ctrl-C ends early.", file=sys.stderr, flush=True)
     try:
         with restoring_handlers():
@@ -118,7 +120,7 @@ def record(board: Board, drivers: str, base_frame: str, flange_frame: str, count
         rclpy.shutdown()
     if not node.poses:
         raise KeyboardInterrupt
-    return node.folder, node.camera_frame
+    return node.folder
 
 
 def _near(first: Array, second: Array, shift: float, turn: float) -> bool:

@@ -17,9 +17,9 @@ from yolov8b_star.values import Array
 class Batch(NamedTuple):
     """Images (N, H, W, 3) of uint8, and Ultralytics' targets for each run of `counts` images from one data set."""
 
-    images: Tensor
+    images: Array
     counts: list[int]
-    targets: list[dict[str, Tensor]]
+    targets: list[dict[str, Array]]
 
 
 @dataclass(eq=False)
@@ -38,18 +38,17 @@ class Batches(torch.utils.data.IterableDataset):
             counts = np.diff(np.floor(ends + random.random())).astype(int)
             drawn = zip(self.sources, counts, strict=True)
             groups = [[source.draw(random) for _ in range(count)] for source, count in drawn if count]
-            images = torch.from_numpy(np.stack([crop for group in groups for crop, _, _ in group]))
+            images = np.stack([crop for group in groups for crop, _, _ in group])
             yield Batch(images, [len(group) for group in groups], [self._targets(group) for group in groups])
 
-    def _targets(self, group: Sequence[tuple[Array, Array, Array]]) -> dict[str, Tensor]:
+    def _targets(self, group: Sequence[tuple[Array, Array, Array]]) -> dict[str, Array]:
         _, boxes, classes = zip(*group, strict=True)
         corners = np.concatenate(boxes) / CROP
-        targets = {
+        return {
             "batch_idx": np.repeat(np.arange(len(group)), [len(each) for each in boxes]),
             "cls": np.concatenate(classes) * (not self.one_class),
             "bboxes": np.hstack([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]]),
         }
-        return {name: torch.from_numpy(values).float() for name, values in targets.items()}
 
 
 class Loss(v8DetectionLoss):
@@ -63,7 +62,8 @@ class Loss(v8DetectionLoss):
     def per_image(self, outputs: dict[str, Tensor], batch: Batch) -> Tensor:
         """Normalized within each data set, or one with ten times the fruit would drown the others."""
         boxes, scores = (outputs[name].float().split(batch.counts) for name in ("boxes", "scores"))
-        parts = zip(boxes, scores, batch.targets, strict=True)
+        tensors = ({name: torch.from_numpy(values).float() for name, values in each.items()} for each in batch.targets)
+        parts = zip(boxes, scores, tensors, strict=True)
         losses = [self({**outputs, "boxes": own, "scores": sure}, targets)[0] for own, sure, targets in parts]
         return torch.stack(losses).sum() / len(batch.images)
 

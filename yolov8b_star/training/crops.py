@@ -1,5 +1,6 @@
 """Augmented training crops of one data set."""
 
+from collections import deque
 from collections.abc import Sequence
 
 import cv2
@@ -21,6 +22,8 @@ MIN_BOX_PX, MIN_BOX_SHARE = 3, 0.08
 """A fruit that the crop's edge cuts keeps its label down to this, as it does at a photo's edge."""
 PASTE_CHANCE, HIDE_CHANCE, TURN_CHANCE, CLOSE_UP_CHANCE = 0.4, 0.1, 0.3, 0.06
 RIPENING_CHANCE = 0.2
+LENT_IMAGES, DRAWS_PER_READ = 16, 32
+"""Images that are not kept take turns, since reading a large one costs as much as a whole batch."""
 
 
 class Crops:
@@ -29,12 +32,13 @@ class Crops:
     Args:
         samples: The labelled images.
         any_colour: Whether a red fruit keeps its label when it is made yellow or green.
-        memory_bytes: Images past this much are read again each time.
+        memory_bytes: Images past this much are not kept.
     """
 
     def __init__(self, samples: Sequence[Sample], any_colour: bool, memory_bytes: float) -> None:
         self._ripening = RIPENING_CHANCE * any_colour
         self._kept: list[tuple[Sample, Array | None]] = []
+        self._lent: deque[tuple[Sample, Array]] = deque(maxlen=LENT_IMAGES)
         for sample, rgb in readable(tqdm(samples, "reading", unit="image", leave=False, disable=None)):
             image = _shrink(sample, rgb)
             memory_bytes -= image.nbytes
@@ -52,8 +56,11 @@ class Crops:
         return degrade(recolour(crop, random, self._ripening), random), boxes, classes
 
     def _any(self, random: np.random.Generator) -> tuple[Array, Array, Array]:
-        sample, kept = self._kept[random.integers(len(self._kept))]
-        image = _shrink(sample, read_rgb(sample.image)) if kept is None else kept
+        sample, image = self._kept[random.integers(len(self._kept))]
+        if image is None:
+            if not self._lent or random.random() < 1 / DRAWS_PER_READ:
+                self._lent.append((sample, _shrink(sample, read_rgb(sample.image))))
+            sample, image = self._lent[random.integers(len(self._lent))]
         return image, sample.boxes_in(image), sample.classes
 
     def _add_fruit(self, crop: Array, boxes: Array, classes: Array, random: np.random.Generator) -> tuple[Array, Array]:

@@ -4,22 +4,26 @@ import multiprocessing
 import os
 import signal
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import distributed
 
-from yolov8b_star.errors import HarvestError
+from yolov8b_star.errors import HarvestError, say_once
 from yolov8b_star.signals import on_interrupt
 
 
 def choose_devices(wanted: str | None) -> list[torch.device]:
     """Every visible GPU, or else the CPU."""
-    count = 0 if wanted == "cpu" else torch.cuda.device_count()
+    count = torch.cuda.device_count() if wanted != "cpu" and torch.cuda.is_available() else 0
     if wanted == "cuda" and not count:
         raise HarvestError("torch sees no GPU; install its CUDA build, or train with --device cpu")
+    if not wanted and not count and Path("/dev/nvidiactl").exists():
+        say_once("this torch cannot use the GPU; for one that can, `pip install '.[train]'` rather than ./run")
     return [torch.device("cuda", number) for number in range(count)] or [torch.device("cpu")]
 
 
@@ -45,14 +49,27 @@ def process_group(devices: Sequence[torch.device], follow: Callable[[int], None]
         others = [spawn.Process(target=_follow, args=(meeting, devices, n, follow)) for n in range(1, len(devices))]
         for process in others:
             process.start()
+        over = threading.Event()
+        threading.Thread(target=_watch, args=(others, over), daemon=True).start()
         try:
             _join(meeting, devices, 0)
             yield
             distributed.destroy_process_group()
         finally:
+            over.set()
             for process in others:
                 process.kill()
                 process.join()
+
+
+def _watch(others: Sequence[Any], over: threading.Event) -> None:
+    """End this process if another dies, since it would wait for that one for ever."""
+    while not over.wait(1):
+        if any(process.exitcode for process in others):
+            say_once("error: another device's process died, perhaps for lack of memory; go on with --resume")
+            for process in others:
+                process.kill()
+            os._exit(1)
 
 
 def _join(meeting: str, devices: Sequence[torch.device], rank: int) -> None:

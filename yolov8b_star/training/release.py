@@ -1,6 +1,7 @@
 """From a checkpoint to the files that users run, each with its measured accuracy."""
 
 import json
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,13 @@ from yolov8b_star.perception.accuracy import SCORE_FLOOR, accuracy
 from yolov8b_star.perception.boxes import fitting_scale, rescale
 from yolov8b_star.perception.dataset import DataSet
 from yolov8b_star.perception.detector import Detector
-from yolov8b_star.perception.evaluation import compare, label_names, readable
+from yolov8b_star.perception.evaluation import Comparison, compare, label_names, readable
 from yolov8b_star.training.checkpoint import Checkpoint
 from yolov8b_star.training.export import detector_graph, quantize, save_onnx
 from yolov8b_star.training.plots import plot_worst
+from yolov8b_star.values import Array
 
-DETECTOR_FILE, FLOAT_FILE = "detector.onnx", "detector-float.onnx"
+DETECTOR_FILE, FLOAT_FILE, REPORT_FILE = "detector.onnx", "detector-float.onnx", "accuracy.json"
 CALIBRATION_IMAGES, CHECK_IMAGES = 120, 200
 MAX_INT8_LOSS = 0.02
 """Of mAP50, in the mean over the data sets."""
@@ -26,28 +28,37 @@ def release(weights: Checkpoint, data_sets: Sequence[DataSet], folder: Path) -> 
     """Write the detector and `accuracy.json`, and return the latter. It is int8 if data shows that to cost little."""
     metadata = describe("detector", model=weights.model, labels=weights.labels)
     graph = detector_graph(weights.network)
-    save_onnx(graph, metadata, folder / FLOAT_FILE)
     report: dict[str, Any] = {"format": 1, "model": weights.model, "int8": False, "data": []}
-    if data_sets:
-        samples = [
-            each for data in data_sets for each in data.spread("train", 1 + CALIBRATION_IMAGES // len(data_sets))
-        ]
-        images = [rescale(rgb, fitting_scale(rgb))[0] for _, rgb in readable(samples)]
-        save_onnx(quantize(graph, images), metadata, folder / DETECTOR_FILE)
-        report["data"] = [_measure(data, folder, number) for number, data in enumerate(data_sets, 1)]
-        report["int8"] = sum(each["map50_loss"] for each in report["data"]) <= MAX_INT8_LOSS * len(data_sets)
-    if not report["int8"]:
-        save_onnx(graph, metadata, folder / DETECTOR_FILE)
-    write_whole(folder / "accuracy.json", json.dumps(report, indent=1))
+    with tempfile.TemporaryDirectory() as scratch:
+        files = {precision: Path(scratch) / precision for precision in ("float", "int8")}
+        save_onnx(graph, metadata, files["float"])
+        if data_sets:
+            save_onnx(quantize(graph, _calibration_images(data_sets)), metadata, files["int8"])
+        results = [{precision: _run(file, data) for precision, file in files.items()} for data in data_sets]
+        report["data"] = [_figures(data, result) for data, result in zip(data_sets, results, strict=True)]
+        losses = [each["map50_loss"] for each in report["data"]]
+        report["int8"] = bool(losses) and sum(losses) <= MAX_INT8_LOSS * len(losses)
+        chosen = "int8" if report["int8"] else "float"
+        for number, result in enumerate(results, 1):
+            plot_worst(*result[chosen], folder / f"worst-{number}.jpg")
+        write_whole(folder / FLOAT_FILE, files["float"].read_bytes())
+        write_whole(folder / DETECTOR_FILE, files[chosen].read_bytes())
+    write_whole(folder / REPORT_FILE, json.dumps(report, indent=1))
     return report
 
 
-def _measure(data: DataSet, folder: Path, number: int) -> dict[str, Any]:
-    samples, figures = data.spread(data.checking_split, CHECK_IMAGES), {}
-    for precision, name in (("float", FLOAT_FILE), ("int8", DETECTOR_FILE)):
-        detector = Detector(folder / name, SCORE_FLOOR)
-        images, found, truth = compare(detector, samples, label_names(data.names, detector.labels))
-        figures[precision] = accuracy(found, truth)
-    plot_worst(images, found, truth, folder / f"worst-{number}.jpg")
-    loss = round(figures["float"]["map50"] - figures["int8"]["map50"], 4)
-    return {"data": str(data.path), "split": data.checking_split, "images": len(images), "map50_loss": loss, **figures}
+def _calibration_images(data_sets: Sequence[DataSet]) -> list[Array]:
+    count = 1 + CALIBRATION_IMAGES // len(data_sets)
+    samples = [sample for data in data_sets for sample in data.spread("train", count)]
+    return [rescale(rgb, fitting_scale(rgb))[0] for _, rgb in readable(samples)]
+
+
+def _run(weights: Path, data: DataSet) -> Comparison:
+    detector = Detector(weights, SCORE_FLOOR)
+    return compare(detector, data.spread(data.checking_split, CHECK_IMAGES), label_names(data.names, detector.labels))
+
+
+def _figures(data: DataSet, results: dict[str, Comparison]) -> dict[str, Any]:
+    figures = {precision: accuracy(each.found, each.truth) for precision, each in results.items()}
+    loss, count = round(figures["float"]["map50"] - figures["int8"]["map50"], 4), len(results["float"].images)
+    return {"data": str(data.path), "split": data.checking_split, "images": count, "map50_loss": loss, **figures}

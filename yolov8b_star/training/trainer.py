@@ -12,6 +12,7 @@ from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
 from ultralytics.utils.torch_utils import ModelEMA
 
+from yolov8b_star.errors import HarvestError, say_once
 from yolov8b_star.perception.dataset import DataSet
 from yolov8b_star.signals import on_interrupt, restoring_handlers
 from yolov8b_star.training.batches import Batch, Batches, Loss
@@ -22,8 +23,8 @@ from yolov8b_star.training.job import CHECKPOINT_FILE, Job
 from yolov8b_star.training.monitor import Monitor
 from yolov8b_star.training.optimizer import Optimizer
 
-CPU_BATCH, GPU_BATCH = 16, 64
-MEMORY_BYTES, CHECK_IMAGES = 4e9, 30
+CPU_BATCH, GPU_BATCH = 16, 32
+MEMORY_SHARE, CHECK_IMAGES = 1 / 3, 30
 WARM_UP_STEPS, DECAY_SHARE = 40, 0.7
 
 
@@ -34,7 +35,7 @@ class Trainer:
         self._job, self._start, self._devices, self._device = job, start, devices, devices[rank]
         self.data_sets = [DataSet(path) for path in job.data]
         self._held_out = [(data.names, data.spread(data.checking_split, CHECK_IMAGES)) for data in self.data_sets]
-        memory = MEMORY_BYTES / len(job.data) / len(devices)
+        memory = MEMORY_SHARE * os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / len(job.data) / len(devices)
         self._sources = [Crops(data.read("train"), job.any_colour, memory) for data in self.data_sets]
         self._seed, self._interrupted = job.crops + rank, False
 
@@ -42,10 +43,14 @@ class Trainer:
         """Train until the job's time is used, and return the averaged weights. An interrupt saves them first."""
         monitor = Monitor(self._job, folder, self._held_out)
         monitor.save(self._start)
+        say_once(f"training {self._start.model} on {', '.join(map(str, self._devices))}")
         with restoring_handlers(), process_group(self._devices, partial(_follow, folder, self._devices)):
             on_interrupt(lambda *_: setattr(self, "_interrupted", True))
-            for average, loss, crops in self.steps():
-                monitor.record(average, loss, crops)
+            try:
+                for average, loss, crops in self.steps():
+                    monitor.record(average, loss, crops)
+            except torch.OutOfMemoryError:
+                raise HarvestError("the GPU ran out of memory; free it, or choose a smaller --model") from None
             monitor.close()
         if self._interrupted:
             raise KeyboardInterrupt
@@ -62,7 +67,7 @@ class Trainer:
         for step, batch in enumerate(self._batches(), 1):
             left = min(1, (1 - job.minutes_done / job.minutes) / DECAY_SHARE)
             with torch.autocast(device.type, torch.bfloat16, enabled=precision == torch.bfloat16):
-                outputs = forward(batch.images.to(device).permute(0, 3, 1, 2) / 255)
+                outputs = forward(torch.from_numpy(batch.images).to(device).permute(0, 3, 1, 2) / 255)
             loss = criterion.per_image(outputs, batch)
             loss.backward()
             optimizer.step(job.rate * min(1, step / WARM_UP_STEPS) * left)
@@ -78,8 +83,15 @@ class Trainer:
         workers = min(16, len(os.sched_getaffinity(0)) // len(self._devices)) * on_gpu
         torch.manual_seed(self._seed)
         batches = Batches(self._sources, self._job.shares, size, one_class)
-        fork = "fork" if workers else None  # Forked workers share the images.
-        return iter(torch.utils.data.DataLoader(batches, None, num_workers=workers, multiprocessing_context=fork))
+        loader = torch.utils.data.DataLoader(
+            batches,
+            batch_size=None,
+            num_workers=workers,
+            collate_fn=lambda batch: batch,  # As tensors, they would need more shared memory than a container has.
+            worker_init_fn=lambda _: os.setpgid(0, 0),  # A signal to the whole job is for the trainer to answer.
+            multiprocessing_context="fork" if workers else None,  # Forked workers share the images.
+        )
+        return iter(loader)
 
     def _agree(self, *values: float) -> list[float]:
         """Rank 0's values, so that all devices take the same steps."""
