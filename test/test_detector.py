@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from yolov8b_star import Detector
+from yolov8b_star.bench.occlusion import recall_by_visibility
+from yolov8b_star.config import SimConfig
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.images import read_rgb
 from yolov8b_star.network import shipped
@@ -29,7 +31,7 @@ def listed(result):
 def test_the_shipped_detector_is_small_and_has_shifted_window_attention():
     assert sum(path.stat().st_size for path in shipped("").iterdir()) < 10e6
     names = [node.name for node in onnx.load(shipped("detector.onnx")).graph.node]
-    assert sum(name.endswith("attn/softmax/Softmax") for name in names) == 4
+    assert sum(name.endswith("attn/softmax/Softmax") for name in names) == 2
     assert any(name.endswith("blocks.1/Slice") for name in names)  # The cyclic shift.
 
 
@@ -44,12 +46,15 @@ print(len(yolov8b_star.Detector()(numpy.zeros((9, 700, 3), "uint8")).scores), "t
     assert (result.stdout, result.stderr) == ("0 False\n", "")
 
 
-def test_real_apples_are_found(data):
-    assert json.loads(run("eval", data / "apples/data.yaml", "--split", "test", "--json").stdout)["map50"] >= 0.80
+def test_real_apples_and_pears_are_found(data):
+    assert json.loads(run("eval", data / "apples/data.yaml", "--split", "test", "--json").stdout)["map50"] >= 0.92
+    assert json.loads(run("eval", data / "pears/data.yaml", "--split", "test", "--json").stdout)["map50"] >= 0.85
 
 
-def test_rendered_fruit_are_found(renders):
-    assert json.loads(run("eval", renders / "data.yaml", "--json").stdout)["map50"] >= 0.80
+def test_half_visible_fruit_are_found_on_unseen_trees():
+    recall = recall_by_visibility(Detector(min_score=0.01), [SimConfig(seed=seed) for seed in range(4)])["recall"]
+    assert recall["half_or_more"] >= 0.97
+    assert recall["quarter_to_half"] >= 0.7
 
 
 def test_boxes_are_in_the_pixels_of_the_original_image(renders):

@@ -40,7 +40,7 @@ def pad(rgb: Array) -> Array:
 def find_boxes(network: Network, rgb: Array, min_score: float) -> Array:
     """Rows of left, top, right, bottom, score and class number, for an image no larger than the network's input."""
     output = network(pad(rgb))
-    x, y, width, height, *scores = output[:, output[4:].max(axis=0) >= min_score]
+    x, y, width, height, *scores = output[:, np.flatnonzero(output[4:].max(axis=0) >= min_score)]
     corners = np.column_stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2])
     corners = corners.clip(0, rgb.shape[1::-1] * 2)
     rows = np.column_stack([corners, np.max(scores, axis=0), np.argmax(scores, axis=0)])
@@ -50,7 +50,7 @@ def find_boxes(network: Network, rgb: Array, min_score: float) -> Array:
 def suppress(rows: Array) -> Array:
     """The best of each group of overlapping rows, best first. A fruit has one box, whatever its class."""
     corner_and_size = np.hstack([rows[:, :2], rows[:, 2:4] - rows[:, :2]])
-    return rows[np.array(cv2.dnn.NMSBoxes(corner_and_size, rows[:, 4], 0.0, MAX_OVERLAP), int)]
+    return rows[np.array(cv2.dnn.NMSBoxes(corner_and_size.tolist(), rows[:, 4].tolist(), 0.0, MAX_OVERLAP), int)]
 
 
 def as_detections(rows: Array, labels: Sequence[str]) -> Detections:

@@ -16,9 +16,13 @@ RIM = 4
 
 def search(network: Network, rgb: Array, min_score: float, zoom: bool) -> Array:
     """Rows as of `find_boxes`, in the image's own pixels. Zooming never enlarges the image."""
-    scale, floor = fitting_scale(rgb), min(min_score, SURE_SCORE)
+    scale = fitting_scale(rgb)
+    if not zoom or scale > 0.5:
+        image, factors = rescale(rgb, scale)
+        return find_boxes(network, image, min_score) / (*factors, 1, 1)
+    floor = min(min_score, SURE_SCORE)
     rows = _look(network, rgb, scale, floor, np.zeros((0, 6)))
-    while zoom and scale <= 0.5:
+    while scale <= 0.5:
         sides = (rows[:, 2:4] - rows[:, :2]).max(axis=1) * scale
         sure = sides[rows[:, 4] >= SURE_SCORE]
         if len(sure) and np.mean(sure < SMALL_PX) < SMALL_SHARE:
