@@ -10,11 +10,22 @@ detector:
   # cpu or cuda
   device: cpu
 
+crop:
+  # Ripe skin's hues start here, degrees
+  ripe_hue_from: 330.0
+  # And rise to here: 0 is red, 60 yellow, 120 green
+  ripe_hue_to: 56.0
+  # Paler skin is not ripe
+  ripe_saturation: 0.49
+  # The detector's classes that are ripe, with commas between; empty to go by colour
+  ripe_classes: ""
 localizer:
   # A hand-eye calibration file; empty for the simulator's
   calibration: ""
   # Fruit and wood are mapped this far from the base, m
   radius: 1.5
+  # Stop if the arm, seen in depth, shows the camera turned by more
+  max_turn_deg: 0.8
 
 sway:
   # `none` leaves everything where last seen
@@ -51,5 +62,7 @@ sim:
   wind: breeze
   # Draws the tree, leaves, ripeness, wind and sensor errors
   seed: 0
+  # The camera is on the platform, or with eye-in-hand on the wrist
+  mount: eye-to-hand
   # Record the camera's view as harvest.mp4
   video: false

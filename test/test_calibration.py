@@ -17,10 +17,10 @@ from tf2_msgs.msg import TFMessage
 from yolov8b_star.calibration.boards import parse_board
 from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.calibration.hand_eye import calibrate
-from yolov8b_star.calibration.lens import Lens
 from yolov8b_star.calibration.recording import add_to_folder, read_folder, read_pairs
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.geometry import pose_of_vector
+from yolov8b_star.lens import load_lens
 from yolov8b_star.ros import graph, images, messages
 from yolov8b_star.ros.node import LATCHED
 from yolov8b_star.ros.supervisor import private_domain
@@ -33,8 +33,6 @@ BOARDS = {
     "eye-in-hand": pose_of_vector([0.7, 0.1, 0, 3.1, 0, 0]),
     "eye-to-hand": pose_of_vector([0, 0.02, 0.1, 0, 0, 1]),
 }
-MATRIX = np.array([[INTRINSICS.fx, 0, INTRINSICS.cx], [0, INTRINSICS.fy, INTRINSICS.cy], [0, 0, 1]])
-LENS = Lens(640, 480, MATRIX, np.zeros(8))
 PX = 0.0005
 
 
@@ -75,7 +73,9 @@ def photograph(picture, camera_from_board, seed=0):
     """The standard camera's view, from sixteen rays a pixel, with blur and noise."""
     paper = np.pad(picture.astype(np.uint8), 80, constant_values=255)
     metres = np.array([[PX, 0, -PX * (paper.shape[1] - 1) / 2], [0, PX, -PX * (paper.shape[0] - 1) / 2], [0, 0, 1]])
-    finer = np.array([[4, 0, 1.5], [0, 4, 1.5], [0, 0, 1]]) @ MATRIX @ camera_from_board[:3, [0, 1, 3]] @ metres
+    finer = (
+        np.array([[4, 0, 1.5], [0, 4, 1.5], [0, 0, 1]]) @ INTRINSICS.matrix @ camera_from_board[:3, [0, 1, 3]] @ metres
+    )
     grey = cv2.resize(
         cv2.warpPerspective(paper, finer, (2560, 1920), borderValue=110), (640, 480), interpolation=cv2.INTER_AREA
     )
@@ -141,7 +141,7 @@ def test_too_little_rotation_is_refused(mount, turns, message):
 def test_rendered_boards_give_the_camera_within_one_and_a_half_millimetres(mount, kind, tmp_path):
     (flanges, boards), (text, picture) = pairs(mount, distance=0.6 if mount == "eye-in-hand" else 0.8), printed(kind)
     for count, camera_from_board in enumerate(boards, 1):
-        add_to_folder(tmp_path, photograph(picture, camera_from_board, count), LENS, flanges[:count])
+        add_to_folder(tmp_path, photograph(picture, camera_from_board, count), INTRINSICS, flanges[:count])
     read = read_folder(tmp_path, parse_board(text), None)
     result = calibrate(mount, read.base_from_flange, read.camera_from_board)
     assert np.all(np.array(offset(result.parent_from_camera, CAMERAS[mount])) < (1.5, 0.1))
@@ -170,7 +170,7 @@ def test_the_command_writes_a_file_and_a_plot_and_overwrites_nothing(tmp_path):
     assert (wrong.returncode, "use --mount eye-to-hand" in wrong.stderr, out.exists()) == (1, True, False)
     figures = json.loads(run("calibrate", "--mount", "eye-to-hand", "--pairs", table, "--out", out, "--json").stdout)
     assert figures["translation_m"] == pytest.approx(BASE_FROM_CAMERA[:3, 3], abs=1e-5)
-    assert Calibration.load(out).base_from_camera == pytest.approx(BASE_FROM_CAMERA, abs=1e-5)
+    assert Calibration.load(out).parent_from_camera == pytest.approx(BASE_FROM_CAMERA, abs=1e-5)
     assert cv2.imread(tmp_path / "camera-errors.png").std() > 0
     assert "exists" in run("calibrate", "--mount", "eye-to-hand", "--pairs", table, "--out", out).stderr
 
@@ -190,7 +190,7 @@ def test_camera_info_of_another_size_is_refused(tmp_path):
         "image_width: 1280\nimage_height: 720\ncamera_matrix: {data: [9,0,6,0,9,3,0,0,1]}\n---\n"
     )
     with pytest.raises(HarvestError, match="640x480, but the camera info is for 1280x720"):
-        parse_board("chessboard:9x6:0.02").locate(np.zeros((480, 640, 3), np.uint8), Lens.load(tmp_path / "a.yaml"))
+        parse_board("chessboard:9x6:0.02").locate(np.zeros((480, 640, 3), np.uint8), load_lens(tmp_path / "a.yaml"))
 
 
 def test_easy_handeye2_files_load_and_a_wrist_camera_is_not_taken_for_a_fixed_one(tmp_path):
@@ -198,7 +198,9 @@ def test_easy_handeye2_files_load_and_a_wrist_camera_is_not_taken_for_a_fixed_on
   robot_effector_frame: tool0, tracking_base_frame: optical, tracking_marker_frame: tag}
 transform: {translation: {x: 0.1, y: 0.2, z: 0.3}, rotation: {w: 0.0, x: 0.0, y: 1.0, z: 0.0}}"""
     (tmp_path / "a.calib").write_text(text)
-    assert Calibration.load(tmp_path / "a.calib").base_from_camera @ (1, 1, 1, 1) == pytest.approx((-0.9, 1.2, -0.7, 1))
+    assert Calibration.load(tmp_path / "a.calib").parent_from_camera @ (1, 1, 1, 1) == pytest.approx(
+        (-0.9, 1.2, -0.7, 1)
+    )
     (tmp_path / "a.calib").write_text(text.replace("eye_on_base", "eye_in_hand"))
     assert Calibration.load(tmp_path / "a.calib").parent_frame == "tool0"
     result = run("harvest", "--calibration", tmp_path / "a.calib", cwd=tmp_path)

@@ -62,7 +62,7 @@ def test_a_bad_config_is_explained(tmp_path, text, message):
 def test_a_format_1_calibration_opens_and_survives_saving(tmp_path):
     (tmp_path / "a.yaml").write_text(CALIBRATION)
     calibration = Calibration.load(tmp_path / "a.yaml")
-    assert calibration.base_from_camera @ (0.1, 0.2, 1, 1) == pytest.approx((0.2, 0.3, 0.25, 1))
+    assert calibration.parent_from_camera @ (0.1, 0.2, 1, 1) == pytest.approx((0.2, 0.3, 0.25, 1))
     calibration.save(tmp_path / "b.yaml")
     assert Calibration.load(tmp_path / "b.yaml") == calibration
 
@@ -79,7 +79,7 @@ def test_a_format_1_calibration_opens_and_survives_saving(tmp_path):
 def test_a_bad_calibration_is_explained(tmp_path, old, new, message):
     (tmp_path / "a.yaml").write_text(CALIBRATION.replace(old, new))
     with pytest.raises(HarvestError, match=message):
-        _ = Calibration.load(tmp_path / "a.yaml").base_from_camera
+        _ = Calibration.load(tmp_path / "a.yaml").camera_mount
 
 
 @given(

@@ -93,6 +93,6 @@ def test_the_camera_is_as_imperfect_as_the_scenario_says():
     assert (sensed[:, :300].std(), sensed[:, 340:].std()) == pytest.approx((0.012, 0.003), rel=0.06)
     assert 0.3 < (sensed[:, 319:321] == 0).mean() < 0.5
     assert sum(map(camera.is_due, range(1000))) == 150
-    error = np.linalg.solve(BASE_FROM_CAMERA, camera.imperfect_calibration(3).base_from_camera)
+    error = np.linalg.solve(BASE_FROM_CAMERA, camera.imperfect_calibration(3).parent_from_camera)
     assert np.linalg.norm(error[:3, 3]) == pytest.approx(0.001)
     assert np.degrees(np.arccos((np.trace(error[:3, :3]) - 1) / 2)) == pytest.approx(0.1, rel=1e-3)

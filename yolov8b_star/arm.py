@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import share
 from yolov8b_star.geometry import pose
-from yolov8b_star.values import BASE_FRAME, Array
+from yolov8b_star.values import BASE_FRAME, Array, CameraMount
 
 JOINT_COUNT = 6
 
@@ -168,6 +168,13 @@ class Arm:
     def base_from_tip(self, joints: Array) -> Array:
         """The cup's pose (..., 4, 4). Its z axis points out of the cup."""
         return self.bodies(joints)[..., -1, :, :] @ self.chain.last_from_tip
+
+    def base_from_camera(self, mount: CameraMount, joints: Array) -> Array:
+        """Where a camera is, whether on the platform or on a link that moves."""
+        if mount.link not in self.links:
+            raise HarvestError(f"the calibration is in {mount.link}, which the URDF lacks; calibrate again in tool0")
+        body, body_from_link = self.links[mount.link]
+        return self.bodies(joints)[body] @ body_from_link @ mount.link_from_camera
 
     def capsules(self, joints: Array) -> Array:
         """The ends (N, 2, 3) of the capsules whose radii are `chain.capsule_radii`."""

@@ -1,19 +1,22 @@
 """The one typed config. It is read from YAML, and travels to the nodes as ROS parameters."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import ANY_CASE, read_yaml, validate, write_whole
-from yolov8b_star.values import MIN_SCORE
+from yolov8b_star.values import MIN_SCORE, Mount
 
 OPTIONS = {
     "tree": "sim.tree",
     "wind": "sim.wind",
     "seed": "sim.seed",
     "video": "sim.video",
+    "mount": "sim.mount",
     "max_attempts": "harvest.max_attempts",
     "forecast": "sway.forecast",
     "weights": "detector.weights",
@@ -38,10 +41,38 @@ class DetectorConfig(_Group):
     device: Annotated[Literal["cpu", "cuda"], ANY_CASE] = Field(default="cpu", description="cpu or cuda")
 
 
+class CropConfig(_Group):
+    ripe_hue_from: float = Field(default=330.0, ge=0, le=360, description="Ripe skin's hues start here, degrees")
+    ripe_hue_to: float = Field(
+        default=56.0, ge=0, le=360, description="And rise to here: 0 is red, 60 yellow, 120 green"
+    )
+    ripe_saturation: float = Field(default=0.49, ge=0, lt=1, description="Paler skin is not ripe")
+    ripe_classes: str = Field(
+        default="", description="The detector's classes that are ripe, with commas between; empty to go by colour"
+    )
+
+    @field_validator("ripe_classes", mode="before")
+    @classmethod
+    def _may_be_a_list(cls, classes: object) -> object:
+        return ", ".join(map(str, classes)) if isinstance(classes, list) else classes
+
+    @property
+    def ripe_labels(self) -> set[str]:
+        return {name.strip().lower() for name in self.ripe_classes.split(",")} - {""}
+
+    def require_classes(self, labels: Sequence[str]) -> None:
+        """Refuse ripe classes that a detector with these labels would never report."""
+        if unknown := self.ripe_labels - {label.lower() for label in labels}:
+            raise HarvestError(f"crop.ripe_classes has {min(unknown)}; use the detector's classes: {', '.join(labels)}")
+
+
 class LocalizerConfig(_Group):
     calibration: str = Field(default="", description="A hand-eye calibration file; empty for the simulator's")
     radius: float = Field(
         default=1.5, ge=0.5, le=2.5, description="Fruit and wood are mapped this far from the base, m"
+    )
+    max_turn_deg: float = Field(
+        default=0.8, ge=0.3, le=10, description="Stop if the arm, seen in depth, shows the camera turned by more"
     )
 
 
@@ -75,6 +106,9 @@ class SimConfig(_Group):
         default="breeze", description="0, 10 or 25 mm RMS at the twig tips"
     )
     seed: int = Field(default=0, ge=0, lt=2**31, description="Draws the tree, leaves, ripeness, wind and sensor errors")
+    mount: Annotated[Mount, ANY_CASE] = Field(
+        default="eye-to-hand", description="The camera is on the platform, or with eye-in-hand on the wrist"
+    )
     video: bool = Field(default=False, description="Record the camera's view as harvest.mp4")
 
 
@@ -83,6 +117,7 @@ class Config(_Group):
 
     format: Literal[1] = Field(default=1, description="The version of this file's layout")
     detector: DetectorConfig = DetectorConfig()
+    crop: CropConfig = CropConfig()
     localizer: LocalizerConfig = LocalizerConfig()
     sway: SwayConfig = SwayConfig()
     planner: PlannerConfig = PlannerConfig()

@@ -5,12 +5,13 @@ otherwise, and `a_from_b` is the 4x4 matrix that maps coordinates in frame b to 
 """
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+Mount: TypeAlias = Literal["eye-to-hand", "eye-in-hand"]
 
 BASE_FRAME = "base_link"
 MIN_SCORE = 0.35
@@ -27,11 +28,17 @@ class Intrinsics:
     fy: float
     cx: float
     cy: float
+    distortion: tuple[float, ...] = ()
+    """OpenCV's coefficients. `project` and `back_project` leave them out."""
 
     @property
     def pinhole(self) -> tuple[float, float, float, float]:
         """The four numbers that compiled kernels take."""
         return self.fx, self.fy, self.cx, self.cy
+
+    @property
+    def matrix(self) -> Array:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
     def project(self, points: Array) -> Array:
         """Pixels (N, 2) of points (N, 3) in the optical frame."""
@@ -40,6 +47,15 @@ class Intrinsics:
     def back_project(self, pixels: Array, depths: Array) -> Array:
         """Points (N, 3) in the optical frame."""
         return np.column_stack([(pixels - (self.cx, self.cy)) / (self.fx, self.fy) * depths[:, None], depths])
+
+
+@dataclass(frozen=True)
+class CameraMount:
+    """The pose of a camera's optical frame on one of the robot's links, and its RMS error."""
+
+    link_from_camera: Array
+    link: str = BASE_FRAME
+    error: float = 0.002
 
 
 @dataclass(frozen=True)

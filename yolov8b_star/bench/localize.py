@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from yolov8b_star.arm import Arm
+from yolov8b_star.bench.knock import knock_delays
 from yolov8b_star.config import Config, SimConfig
 from yolov8b_star.geometry import transform, unit
 from yolov8b_star.harvest.stack import make_detector, make_localizer
@@ -21,9 +22,10 @@ from yolov8b_star.sim.pickable import MIN_VISIBLE, outlines, visible_shares
 from yolov8b_star.sim.raster import Light, Renderer
 from yolov8b_star.sim.station import BASE_FROM_CAMERA, choose_stations, in_range
 from yolov8b_star.sim.world import LinearPhysics, World
-from yolov8b_star.values import ArmState, Array, Detections, Frame, Fruit
+from yolov8b_star.values import ArmState, Array, Detections, Frame, Fruit, Intrinsics
 
 STATIONS, FRAMES, SETTLING_FRAMES = 2, 36, 15
+LARGE = Intrinsics(1280, 720, 2 * camera.INTRINSICS.fx, 2 * camera.INTRINSICS.fy, 639.5, 359.5)
 REGION_95 = 7.815
 """The squared Mahalanobis distance that holds 95% of a normal distribution in three dimensions."""
 
@@ -42,23 +44,27 @@ class Shot:
 def bench_localize(weights: Path | None, scenarios: Sequence[SimConfig]) -> dict[str, Any]:
     """All the figures of `bench localize`."""
     config, arm, scores = Config().changed({"detector.weights": str(weights or "")}), Arm(), Scores()
-    detector = make_detector(config, threads=2)
+    detector, delays = make_detector(config, threads=2), defaultdict(list)
     for scenario in tqdm(scenarios, "localizing", unit="tree", leave=False, disable=None):
-        believed = camera.imperfect_calibration(scenario.seed).base_from_camera
-        for shots in film(scenario, arm):
-            localizer = make_localizer(config, believed, arm)
-            for number, shot in enumerate(shots):
-                began = time.perf_counter()
-                detections = detector(shot.frame.rgb)
-                fruits = localizer(shot.frame, detections, shot.state).fruits
-                if number >= SETTLING_FRAMES:
-                    scores.lists["frame_ms"].append(1000 * (time.perf_counter() - began))
-                    scores.add(shot, fruits)
-                    scores.add_baselines(shot, detections, believed)
-    return scores.figures()
+        believed = camera.imperfect_calibration(scenario.seed).camera_mount
+        for lens, stations, timing in ((camera.INTRINSICS, STATIONS, "frame_ms"), (LARGE, 1, "large_frame_ms")):
+            for shots in film(scenario, arm, lens, stations):
+                localizer = make_localizer(config, believed, arm)
+                for number, shot in enumerate(shots):
+                    began = time.perf_counter()
+                    detections = detector(shot.frame.rgb)
+                    fruits = localizer(shot.frame, detections, shot.state).fruits
+                    if number >= SETTLING_FRAMES:
+                        scores.lists[timing].append(1000 * (time.perf_counter() - began))
+                    if number >= SETTLING_FRAMES and lens is not LARGE:
+                        scores.add(shot, fruits)
+                        scores.add_baselines(shot, detections, believed.link_from_camera)
+        for case, delay in knock_delays(scenario, arm).items():
+            delays[case].append(round(delay, 2) if delay < np.inf else None)
+    return scores.figures() | {"knock_delays_s": dict(delays)}
 
 
-def film(scenario: SimConfig, arm: Arm) -> Iterator[Iterable[Shot]]:
+def film(scenario: SimConfig, arm: Arm, lens: Intrinsics, stations: int) -> Iterator[Iterable[Shot]]:
     """For each station, the frames that its camera takes of the swaying tree while the arm waits."""
     orchard = plant(scenario)
     renderer, noise = Renderer(orchard, dress(orchard), arm), stream(orchard.seed, "camera")
@@ -71,14 +77,12 @@ def film(scenario: SimConfig, arm: Arm) -> Iterator[Iterable[Shot]]:
             while not camera.is_due(world.ticks):
                 world.step()
             centres = world.crop.centres
-            picture = renderer.draw(world.boughs, centres, bodies, eye, camera.INTRINSICS, Light())
-            visible = visible_shares(
-                picture, outlines(transform(np.linalg.inv(eye), centres), radii, camera.INTRINSICS)
-            )
-            frame = camera.sense(world.time, picture.rgb, picture.depth, noise)
+            picture = renderer.draw(world.boughs, centres, bodies, eye, lens, Light())
+            visible = visible_shares(picture, outlines(transform(np.linalg.inv(eye), centres), radii, lens))
+            frame = camera.sense(world.time, picture.rgb, picture.depth, noise, lens)
             yield Shot(frame, world.arm_state, transform(np.linalg.inv(station), centres), radii, visible)
 
-    return map(shots, choose_stations(orchard, STATIONS))
+    return map(shots, choose_stations(orchard, stations))
 
 
 class Scores:
@@ -134,4 +138,5 @@ class Scores:
             "coverage_95": mean("covered"),
             "frame_ms": percentile("frame_ms", 50),
             "frame_p95_ms": percentile("frame_ms", 95),
+            "frame_1280x720_ms": percentile("large_frame_ms", 50),
         }

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from yolov8b_star.calibration.hand_eye import separation
-from yolov8b_star.calibration.lens import Lens
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.geometry import pose_of_vector
-from yolov8b_star.values import Array
+from yolov8b_star.lens import require_size
+from yolov8b_star.values import Array, Intrinsics
 
 EXAMPLES = "chessboard:9x6:0.025, charuco:7x5:0.04:0.03:5x5_100 or apriltag:36h11:0.048"
 MAX_REPROJECTION = 0.004
@@ -31,20 +31,20 @@ class Board:
         """Points (N, 2) on the board and in the image, if it is there."""
         raise NotImplementedError
 
-    def locate(self, rgb: Array, lens: Lens) -> Array | None:
+    def locate(self, rgb: Array, lens: Intrinsics) -> Array | None:
         """camera_from_board, if the board is there and looks as the lens should show it."""
-        lens.require_size(rgb)
+        require_size(lens, rgb)
         if (found := self.corners(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))) is None:
             return None
         points, pixels = np.column_stack([found[0], np.zeros(len(found[0]))]), found[1].reshape(-1, 2).astype(float)
-        view = (points, pixels, lens.matrix, lens.distortion)
+        view = (points, pixels, lens.matrix, np.array(lens.distortion))
         # A flat board has two poses that look much alike. Each is refined, and the better kept.
         _, turns, shifts, _ = cv2.solvePnPGeneric(*view, flags=cv2.SOLVEPNP_IPPE)
         poses = [
             np.vstack(cv2.solvePnPRefineLM(*view, *guess)[::-1]).ravel() for guess in zip(turns, shifts, strict=True)
         ]
         misses = [cv2.projectPoints(points, each[3:], each[:3], *view[2:])[0][:, 0] - pixels for each in poses]
-        errors = np.nan_to_num([np.sqrt((miss**2).sum(axis=1).mean()) / lens.matrix[0, 0] for miss in misses], nan=1)
+        errors = np.nan_to_num([np.sqrt((miss**2).sum(axis=1).mean()) / lens.fx for miss in misses], nan=1)
         return pose_of_vector(poses[errors.argmin()]) if errors.min(initial=1) < MAX_REPROJECTION else None
 
     def align(self, base_from_flange: Array, camera_from_board: Array) -> Array:

@@ -11,12 +11,9 @@ from scipy.spatial.transform import Rotation
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import ANY_CASE, read_yaml, validate, write_whole
 from yolov8b_star.geometry import pose
-from yolov8b_star.values import BASE_FRAME, Array
+from yolov8b_star.values import BASE_FRAME, Array, CameraMount, Mount
 
 MAX_DISTANCE = 5.0
-
-
-Mount = Literal["eye-to-hand", "eye-in-hand"]
 
 
 class Calibration(BaseModel):
@@ -85,13 +82,20 @@ class Calibration(BaseModel):
         return pose(Rotation.from_quat(self.quaternion_xyzw).as_matrix(), self.translation_m)
 
     @property
-    def base_from_camera(self) -> Array:
-        """The pose that the harvest needs, which only a camera on the platform has."""
-        if self.mount != "eye-to-hand":
-            raise HarvestError("the calibration is eye-in-hand; harvesting needs a camera fixed to the platform")
-        if self.parent_frame != BASE_FRAME:  # UR's `base` is turned by 180 degrees from it.
-            raise HarvestError(f"the calibration is in {self.parent_frame}; calibrate again in {BASE_FRAME}")
-        return self.parent_from_camera
+    def camera_mount(self) -> CameraMount:
+        """What the `Localizer` takes."""
+        if (self.mount == "eye-to-hand") != (self.parent_frame == BASE_FRAME):  # UR's `base` is turned by 180 degrees.
+            wanted = BASE_FRAME if self.mount == "eye-to-hand" else "the flange's frame"
+            raise HarvestError(f"the {self.mount} calibration is in {self.parent_frame}; calibrate again in {wanted}")
+        error = max(CameraMount.error, (self.held_out_error_mm or 0) / 1000)
+        return CameraMount(self.parent_from_camera, self.parent_frame, error)
+
+    def require_camera(self, camera_frame: str) -> None:
+        """Refuse images in another frame than the calibrated one."""
+        if camera_frame != self.camera_frame:
+            raise HarvestError(
+                f"the calibration is of {self.camera_frame}, but the images are in {camera_frame}; calibrate that frame"
+            )
 
 
 class _Frames(BaseModel):

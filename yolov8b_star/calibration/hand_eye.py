@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from yolov8b_star.calibration.file import MAX_DISTANCE, Mount
+from yolov8b_star.calibration.file import MAX_DISTANCE
 from yolov8b_star.calibration.solver import METHODS, Fit, Samples, closed_form, refine, solve
 from yolov8b_star.errors import HarvestError
-from yolov8b_star.values import Array
+from yolov8b_star.values import Array, Mount
 
 MIN_POSES, MAX_POSES, MAX_FOLDS = 6, 500, 20
 SAME_SHIFT, SAME_TURN = 0.01, np.radians(3)

@@ -14,13 +14,13 @@ from scipy.spatial.transform import Rotation
 
 from yolov8b_star.calibration.boards import Board
 from yolov8b_star.calibration.hand_eye import MAX_POSES
-from yolov8b_star.calibration.lens import Lens
 from yolov8b_star.errors import HarvestError, UnreadableError, say_once
 from yolov8b_star.files import find_files, read_yaml, validate, write_whole
 from yolov8b_star.geometry import pose, pose_of_vector
 from yolov8b_star.images import SUFFIXES, read_rgb
+from yolov8b_star.lens import load_lens, save_lens
 from yolov8b_star.tables import Row, read_table
-from yolov8b_star.values import BASE_FRAME, Array
+from yolov8b_star.values import BASE_FRAME, Array, Intrinsics
 
 POSES_FILE, LENS_FILE, FRAMES_FILE = "poses.csv", "camera.yaml", "frames.yaml"
 MAX_ROTATION = 2 * np.pi + 0.01
@@ -76,7 +76,7 @@ def read_folder(folder: Path, board: Board, lens_file: Path | None) -> Pairs:
     if not folder.is_dir():
         raise HarvestError(f"{folder}: no such folder; give the one with the images and their poses")
     own = (folder / POSES_FILE).exists()
-    lens = Lens.load(lens_file or (folder / LENS_FILE if own else next(folder.glob("*.xml"), folder / LENS_FILE)))
+    lens = load_lens(lens_file or (folder / LENS_FILE if own else next(folder.glob("*.xml"), folder / LENS_FILE)))
     names, flanges, boards = [], [], []
     for image, base_from_flange in _listed(folder) if own else _from_visp(folder):
         try:
@@ -95,10 +95,10 @@ def read_folder(folder: Path, board: Board, lens_file: Path | None) -> Pairs:
     return Pairs(names, np.array(flanges), board.align(np.array(flanges), np.array(boards)))
 
 
-def add_to_folder(folder: Path, rgb: Array, lens: Lens, poses: Sequence[Array]) -> None:
+def add_to_folder(folder: Path, rgb: Array, lens: Intrinsics, poses: Sequence[Array]) -> None:
     """Write the image of the last of `poses`, and the files that `read_folder` needs."""
     Image.fromarray(rgb).save(folder / f"{len(poses)}.png")
-    lens.save(folder / LENS_FILE)
+    save_lens(lens, folder / LENS_FILE)
     vectors = ([*each[:3, 3], *Rotation.from_matrix(each[:3, :3]).as_rotvec()] for each in poses)
     lines = (f"{number}.png," + ",".join(f"{each:.7f}" for each in row) for number, row in enumerate(vectors, 1))
     write_whole(folder / POSES_FILE, "\n".join(["image,x,y,z,rx,ry,rz", *lines, ""]))

@@ -17,4 +17,8 @@ def bench(arguments: Namespace) -> None:
     scenarios = [SimConfig(tree=tree, seed=seed) for seed, tree in enumerate(trees, arguments.seed)]
     module = importlib.import_module(f"yolov8b_star.bench.{arguments.stage}")  # Only `detect` needs torch.
     figures = getattr(module, f"bench_{arguments.stage}")(arguments.weights, scenarios)
-    print(json.dumps(figures) if arguments.json else yaml.safe_dump(figures, sort_keys=False).strip())
+    print(
+        json.dumps(figures)
+        if arguments.json
+        else yaml.safe_dump(figures, sort_keys=False, default_flow_style=None).strip()
+    )

@@ -54,6 +54,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--seed", type=int, metavar="N", help="draws the tree, leaves, wind and noise (default: 0)")
     add("--stations", type=_number(int, 1, 12), default=1, metavar="N", help="stops round the tree; embedded only")
     add("--max-attempts", type=int, metavar="N", help="stop after this many tries (default: when no fruit is left)")
+    add("--mount", choices=["eye-to-hand", "eye-in-hand"], help="the camera on the platform (default), or the wrist")
     add("--forecast", choices=["bilstm", "none"], help="default: bilstm")
     add("--weights", metavar="FILE", help=weights_help)
     add("--calibration", metavar="FILE", help="a hand-eye calibration (default: the simulator's)")
@@ -63,12 +64,20 @@ def build_parser() -> argparse.ArgumentParser:
     zoom_help = "look at a large image only once, as the robot does"
     device_help = "cuda needs the `cuda` extra (default: cpu)"
 
-    add = command("detect", "detect:detect", "List the fruit in photos and videos, and draw them.")
-    add("paths", type=Path, nargs="+", metavar="PATH", help="images, videos, or folders of them")
+    add = command(
+        "detect", "detect:detect", "List the fruit in photos, videos and bags, and draw them; with depth, in 3D."
+    )
+    add("paths", type=Path, nargs="+", metavar="PATH", help="images, videos, ROS 2 bags, or folders of them")
     add("--weights", type=Path, metavar="FILE", help=weights_help)
     add("--min-score", type=_number(float, 0, 1), metavar="S", help="leave out weaker boxes (default: 0.35)")
-    add("--device", choices=["cpu", "cuda"], default="cpu", help=device_help)
+    add("--device", choices=["cpu", "cuda"], help=device_help)
     add("--no-zoom", dest="zoom", action="store_false", help=zoom_help)
+    add("--depth", type=Path, metavar="PATH", help="an aligned depth image, or a folder of them named as the photos")
+    add("--camera-info", type=Path, metavar="FILE", help="the colour camera's lens, for --depth")
+    add("--calibration", metavar="FILE", help="give positions in its parent frame (default: the optical frame)")
+    add("--config", type=Path, metavar="FILE", help="settings, of which the detector's and the crop's count")
+    add("--colour-topic", metavar="NAME", help="for a bag with several")
+    add("--depth-topic", metavar="NAME", help="for a bag with several")
 
     add = command("eval", "evaluate:evaluate", "Measure a detector on labelled photos.", writes=False)
     add("data", type=Path, metavar="DATA.yaml", help="a data set in the Ultralytics format")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import yolov8b_star
 from yolov8b_star.config import Config
-from yolov8b_star.values import Array
+from yolov8b_star.values import CameraMount
 
 if TYPE_CHECKING:
     from yolov8b_star.arm import Arm
@@ -15,11 +15,13 @@ if TYPE_CHECKING:
 
 def make_detector(config: Config, threads: int) -> "Detector":
     settings = config.detector  # Without zooming, each image takes the same short time.
-    return yolov8b_star.Detector(settings.weights, settings.min_score, threads, settings.device, zoom=False)
+    detector = yolov8b_star.Detector(settings.weights, settings.min_score, threads, settings.device, zoom=False)
+    config.crop.require_classes(detector.labels)
+    return detector
 
 
-def make_localizer(config: Config, base_from_camera: Array, arm: "Arm") -> "Localizer":
-    return yolov8b_star.Localizer(base_from_camera, arm, config.localizer.radius)
+def make_localizer(config: Config, mount: CameraMount, arm: "Arm") -> "Localizer":
+    return yolov8b_star.Localizer(mount, arm, config.localizer.radius, config.crop, config.localizer.max_turn_deg)
 
 
 def make_predictor(config: Config) -> "SwayPredictor":

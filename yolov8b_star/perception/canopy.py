@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numba import njit
 
+from yolov8b_star.perception.surfaces import outside
 from yolov8b_star.values import FREE_CELL, Array, Canopy
 
 VOXEL = 0.015
@@ -13,6 +14,7 @@ HIT, MISS, SURE, MOST = 2, 1, 5, 30
 SURFACE_DEPTH = 0.035
 """A voxel is hidden only if something lies this far in front. Nearer, it is depth noise behind a surface."""
 FREE_PERIOD = 4
+"""Each frame looks at one of this many parts of the unseen space."""
 
 
 class CanopyMap:
@@ -24,34 +26,30 @@ class CanopyMap:
         self._points, self._evidence = np.empty((0, 3)), np.empty(0, int)
         steps = np.arange(-np.ceil(radius / FREE_CELL), np.ceil(radius / FREE_CELL)) + 0.5
         cells = np.stack(np.meshgrid(steps, steps, steps, indexing="ij"), axis=-1).reshape(-1, 3) * FREE_CELL
-        self._unseen, self._free = cells[np.linalg.norm(cells, axis=1) < radius], np.empty((0, 3), np.float32)
+        self._unseen = np.array_split(cells[np.linalg.norm(cells, axis=1) < radius], FREE_PERIOD)
+        self._free = np.empty((0, 3), np.float32)
         self._frames = 0
 
-    def update(self, hits: Array, fruit: Array, look_past: Callable[[Array], Array]) -> Canopy:
-        """Add a frame's hard points. Those inside `fruit`, rows of centre and radius, are the fruit's own."""
-        points, evidence, was_hit = _merge(self._points, self._evidence, hits, self._slots, self._radius)
-        evidence = np.minimum(evidence + np.where(was_hit, HIT, -MISS * (look_past(points) > -SURFACE_DEPTH)), MOST)
-        kept = (evidence > 0) & outside(points, fruit)
-        self._points, self._evidence = points[kept], evidence[kept]
-        if self._frames % FREE_PERIOD == 0:
-            empty = look_past(self._unseen) > FREE_CELL / 2
-            self._free = np.vstack([self._free, self._unseen.compress(empty, axis=0)], dtype=np.float32)
-            self._unseen = self._unseen.compress(~empty, axis=0)
+    def update(self, hits: Array, look_past: Callable[[Array], Array]) -> None:
+        """Add a frame's hard points."""
+        self._points, evidence, was_hit = _merge(self._points, self._evidence, hits, self._slots, self._radius)
+        change = np.where(was_hit, HIT, -MISS * (look_past(self._points) > -SURFACE_DEPTH))
+        self._evidence = np.minimum(evidence + change, MOST)
+        turn = self._frames % FREE_PERIOD
+        empty = look_past(self._unseen[turn]) > FREE_CELL / 2
+        if empty.any():
+            self._free = np.vstack([self._free, self._unseen[turn].compress(empty, axis=0)], dtype=np.float32)
+            self._unseen[turn] = self._unseen[turn].compress(~empty, axis=0)
         self._frames += 1
-        return Canopy(self._points[self._evidence >= SURE], self._free)
+
+    def without(self, fruit: Array) -> Canopy:
+        """The map, having forgotten what lies inside `fruit`, rows of centre and radius."""
+        kept = (self._evidence > 0) & outside(self._points, fruit, np.zeros(len(self._points)))
+        self._points, self._evidence = self._points.compress(kept, axis=0), self._evidence[kept]
+        return Canopy(self._points.compress(self._evidence >= SURE, axis=0), self._free)
 
 
-@njit(cache=True, fastmath=True)
-def outside(points: Array, spheres: Array) -> Array:
-    """Which points lie in none of the spheres."""
-    result = np.ones(len(points), np.bool_)
-    for x, y, z, radius in spheres:
-        for n in range(len(points)):
-            result[n] &= (points[n, 0] - x) ** 2 + (points[n, 1] - y) ** 2 + (points[n, 2] - z) ** 2 > radius * radius
-    return result
-
-
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _merge(known: Array, evidence: Array, hits: Array, slots: Array, radius: float) -> tuple[Array, Array, Array]:
     """Move each voxel's point toward its hits, adding voxels as needed. `slots` is scratch space, left all zero."""
     side, both = int(2 * radius / VOXEL) + 1, np.vstack((known, hits))

@@ -19,19 +19,20 @@ _PATCH = np.mgrid[-2:3, -2:3].reshape(2, -1).T
 class WoodTracker:
     """Keeps up to MAX_POINTS tracks on what the canopy map calls wood."""
 
-    def __init__(self, ids: Iterator[int], base_from_camera: Array) -> None:
-        self._next_ids, self._base_from_camera = ids, base_from_camera
+    def __init__(self, ids: Iterator[int]) -> None:
+        self._next_ids, self._base_from_camera = ids, np.eye(4)
         self._ids, self._pixels, self._points = np.empty(0, int), np.empty((0, 2), np.float32), np.empty((0, 3))
         self._grey: Array | None = None
         self._frames = 0
 
-    def update(self, frame: Frame, is_wood: Array) -> tuple[Array, Array]:
+    def update(self, frame: Frame, is_wood: Array, base_from_camera: Array) -> tuple[Array, Array]:
         """The ids and base-frame points measured in this frame."""
-        grey = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY)
+        grey, self._base_from_camera = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY), base_from_camera
         if len(self._ids):
-            pixels, found, _ = cv2.calcOpticalFlowPyrLK(
-                self._grey, grey, self._pixels, None, winSize=(11, 11), maxLevel=1
-            )
+            # The search starts where a point would be had only the camera moved.
+            expected = frame.intrinsics.project(transform(np.linalg.inv(base_from_camera), self._points))
+            search = {"winSize": (11, 11), "maxLevel": 1, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
+            pixels, found, _ = cv2.calcOpticalFlowPyrLK(self._grey, grey, self._pixels, np.float32(expected), **search)
             points = self._lift(frame, is_wood, pixels)
             kept = found.ravel().astype(bool) & (np.linalg.norm(points - self._points, axis=1) < MAX_STEP)
             self._ids, self._pixels, self._points = self._ids[kept], pixels[kept], points[kept]
@@ -41,7 +42,7 @@ class WoodTracker:
         return self._ids, self._points
 
     def _seed(self, frame: Frame, grey: Array, is_wood: Array) -> None:
-        mask = cv2.erode(is_wood.astype(np.uint8), np.ones((2, 2)))
+        mask = cv2.erode(is_wood.view(np.uint8), np.ones((2, 2)))
         for pixel in self._pixels.astype(int).tolist():
             cv2.circle(mask, pixel, SPACING_PX, 0, -1)
         corners = cv2.goodFeaturesToTrack(grey, MAX_POINTS - len(self._ids), 0.02, SPACING_PX, mask=mask)

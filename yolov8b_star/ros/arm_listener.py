@@ -7,6 +7,7 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool, String
 
 from yolov8b_star.arm import Arm
+from yolov8b_star.perception.camera_messages import seconds
 from yolov8b_star.ros import graph, messages
 from yolov8b_star.ros.node import LATCHED, StackNode
 from yolov8b_star.values import ArmState
@@ -48,7 +49,7 @@ class ArmListener:
         self._holding = message.data
 
     def _on_joints(self, message: JointState) -> None:
-        joints, stamp = messages.read_joints(message, self._names), messages.seconds(message.header.stamp)
+        joints, stamp = messages.read_joints(message, self._names), seconds(message.header.stamp)
         if self._names and joints is not None and (not self.states or stamp > self.states[-1].stamp):
             self.states.append(ArmState(stamp, joints, self._holding))
             self._on_state(self.states[-1])

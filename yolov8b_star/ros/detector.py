@@ -4,6 +4,7 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from yolov8b_star.harvest.stack import make_detector
+from yolov8b_star.perception.camera_messages import read_colour
 from yolov8b_star.perception.drawing import draw_detections
 from yolov8b_star.ros import boxes, graph, images
 from yolov8b_star.ros.node import StackNode
@@ -21,7 +22,7 @@ class DetectorNode(StackNode):
 
     def _on_image(self, message: Image) -> None:
         with self.timed():
-            rgb = images.read_colour(message)
+            rgb = read_colour(message)
             found = self._detector(rgb)
             self._boxes.publish(boxes.detections_message(message.header, found))
         if self._drawing.get_subscription_count():

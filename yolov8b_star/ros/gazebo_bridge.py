@@ -16,6 +16,7 @@ from vision_msgs.msg import Detection3DArray
 
 from yolov8b_star.arm import Arm
 from yolov8b_star.errors import HarvestError
+from yolov8b_star.perception.camera_messages import seconds
 from yolov8b_star.ros import graph, images, messages
 from yolov8b_star.ros.description import RobotDescriber
 from yolov8b_star.ros.node import LATCHED, StackNode
@@ -54,13 +55,13 @@ class GazeboBridgeNode(StackNode):
         self._info = self.create_publisher(CameraInfo, self.driver(graph.CAMERA_INFO), 2)
         stations = choose_stations(orchard, 1)
         self._scratch = tempfile.TemporaryDirectory(prefix="yolov8b_star_")
-        path = world_file(orchard, arm, stations[0], Path(self._scratch.name))
+        path = world_file(orchard, arm, stations[0], Path(self._scratch.name), self.config.sim.mount)
         self.get_logger().info(f"loading {path}")
         self._gazebo = Gazebo(path, orchard, arm.joint_names)
         self._trial = Trial(self.config, self.run_folder, orchard, arm, stations, self._gazebo)
         self._server = TrajectoryServer(self, self._trial.world)
         self._noise, self._was_holding = stream(orchard.seed, "camera"), False
-        self._exposures: deque[int] = deque()
+        self._exposures: deque[tuple[int, Array]] = deque()
         self._unready = set(graph.STACK)
         self._fruits: tuple[Fruit, ...] = ()
         self._path: Array | None = None
@@ -109,8 +110,9 @@ class GazeboBridgeNode(StackNode):
         world = self._trial.world
         if camera.is_due(world.ticks + 1):
             self._gazebo.place_fruit(world.crop.centres)
-            self._exposures.append(world.ticks + 1)
         self._trial.step()
+        if camera.is_due(world.ticks):
+            self._exposures.append((world.ticks, world.base_from_camera))
         self._server.update()
         stamp = messages.header(world.time, "")
         if world.ticks % CLOCK_TICKS == 0:
@@ -124,10 +126,10 @@ class GazeboBridgeNode(StackNode):
         )
         if self._describer and world.ticks % TF_TICKS == 0:
             self._describer.publish(world.time, world.joints)
-        if self._exposures and self._exposures[0] + camera.LATENCY_TICKS <= world.ticks:
-            self._publish_frame(self._exposures.popleft())
+        if self._exposures and self._exposures[0][0] + camera.LATENCY_TICKS <= world.ticks:
+            self._publish_frame(*self._exposures.popleft())
 
-    def _publish_frame(self, tick: int) -> None:
+    def _publish_frame(self, tick: int, base_from_camera: Array) -> None:
         """Waits for the renderer, so that a slow computer slows the world rather than the camera."""
         frame = camera.sense(*self._gazebo.take_image_of(tick), self._noise)
         header = messages.header(frame.stamp, camera.CAMERA_FRAME)
@@ -135,7 +137,7 @@ class GazeboBridgeNode(StackNode):
         self._colour.publish(images.image_message(header, frame.rgb))
         self._depth.publish(images.image_message(header, frame.depth))
         if self._trial.video:
-            self._trial.video.add(frame, self._fruits, self._path, self._trial.referee.picked)
+            self._trial.video.add(frame, base_from_camera, self._fruits, self._path, self._trial.referee.picked)
 
     def _on_suction(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
         self._trial.world.suction, response.success = request.data, True
@@ -143,7 +145,7 @@ class GazeboBridgeNode(StackNode):
 
     def _on_fruits(self, message: Detection3DArray) -> None:
         self._fruits = messages.read_fruits(message)
-        self._trial.referee.score_fruit(messages.seconds(message.header.stamp), self._fruits)
+        self._trial.referee.score_fruit(seconds(message.header.stamp), self._fruits)
 
     def _on_plan(self, message: JointTrajectory) -> None:
         self._path = np.array([point.positions for point in message.points])

@@ -2,6 +2,7 @@
 
 from collections import deque
 
+import numpy as np
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection2DArray, Detection3DArray
@@ -10,14 +11,16 @@ from yolov8b_star.arm import Arm
 from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.harvest.stack import make_localizer
-from yolov8b_star.ros import boxes, graph, images, messages
+from yolov8b_star.perception.camera_messages import SLOP, read_frame, seconds
+from yolov8b_star.ros import boxes, graph, messages
 from yolov8b_star.ros.arm_listener import ArmListener
 from yolov8b_star.ros.node import LATCHED, StackNode
-from yolov8b_star.values import BASE_FRAME, Array, Frame, Percept
+from yolov8b_star.ros.transforms import STATIC_QOS, FrameTree
+from yolov8b_star.values import Array, Percept
 
-SLOP = 0.008
-"""Colour and depth belong together within half a frame at 60 Hz."""
 BACKLOG = 8
+TF_WAIT = 2.0
+"""How long after its first image a camera's driver has surely published its own frames."""
 
 
 class LocalizerNode(StackNode):
@@ -27,7 +30,7 @@ class LocalizerNode(StackNode):
         super().__init__(name)
         if not self.config.localizer.calibration:
             raise HarvestError("the localizer has no calibration; set localizer.calibration to a hand-eye file")
-        self._calibration = calibration = Calibration.load(self.config.localizer.calibration)
+        self._calibration = Calibration.load(self.config.localizer.calibration)
         self.activity = None
         self._colour: deque[Image] = deque(maxlen=BACKLOG)
         self._depth: deque[Image] = deque(maxlen=BACKLOG)
@@ -39,8 +42,10 @@ class LocalizerNode(StackNode):
             topic: self.create_publisher(PointCloud2, topic, 1)
             for topic in (graph.CANOPY, graph.FREE_SPACE, graph.TRACKS)
         }
-        mount = messages.transform_message(0.0, BASE_FRAME, calibration.camera_frame, calibration.base_from_camera)
-        self.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=[mount]))
+        self._tree, self._static = FrameTree(), self.create_publisher(TFMessage, "/tf_static", LATCHED)
+        self._first_stamp: float | None = None
+        self._is_hung = False
+        self.create_subscription(TFMessage, "/tf_static", self._tree.add, STATIC_QOS)
         self._arm = ArmListener(self, self._on_arm, lambda _: self._locate())
         self.follow(Image, self.driver(graph.COLOUR), lambda image: self._colour.append(image), 2)
         self.follow(Image, self.driver(graph.DEPTH), lambda image: self._depth.append(image), 2)
@@ -48,7 +53,8 @@ class LocalizerNode(StackNode):
         self.follow(Detection2DArray, graph.DETECTIONS, self._on_boxes)
 
     def _on_arm(self, arm: Arm) -> None:
-        self._localizer = make_localizer(self.config, self._calibration.base_from_camera, arm)
+        self._localizer = make_localizer(self.config, self._calibration.camera_mount, arm)
+        self._links = set(arm.links)
         self._localizer.warm_up()
         self.activity = "running"
 
@@ -59,21 +65,27 @@ class LocalizerNode(StackNode):
     def _locate(self) -> None:
         if self._boxes is None or self._info is None:
             return
-        stamp = messages.seconds(self._boxes.header.stamp)
+        stamp = seconds(self._boxes.header.stamp)
         colour, depth, state = _taken_at(self._colour, stamp), _taken_at(self._depth, stamp), self._arm.at(stamp)
         if colour is None or depth is None or state is None:
             return
-        if len(frames := {colour.header.frame_id, depth.header.frame_id, self._calibration.camera_frame}) > 1:
-            raise HarvestError(
-                f"colour, depth and calibration name different frames ({', '.join(sorted(frames))}); "
-                "align depth to colour, and calibrate that frame"
-            )
+        self._calibration.require_camera(colour.header.frame_id)
         with self.timed():
-            frame = Frame(
-                stamp, images.read_colour(colour), images.read_depth(depth), images.read_intrinsics(self._info)
+            self._publish(
+                self._localizer(read_frame(colour, depth, self._info), boxes.read_detections(self._boxes), state)
             )
-            self._publish(self._localizer(frame, boxes.read_detections(self._boxes), state))
+        self._first_stamp = self._first_stamp or stamp
+        if not self._is_hung and stamp > self._first_stamp + TF_WAIT:
+            self._hang_camera()
         self._boxes = None
+
+    def _hang_camera(self) -> None:
+        """Join the root of the camera's own frames to the robot, since no frame may have two parents."""
+        (chain, root_from_camera), self._is_hung = self._tree.from_root(self._calibration.camera_frame), True
+        if self._links.isdisjoint(chain):
+            parent_from_root = self._calibration.parent_from_camera @ np.linalg.inv(root_from_camera)
+            mount = messages.transform_message(0.0, self._calibration.parent_frame, chain[-1], parent_from_root)
+            self._static.publish(TFMessage(transforms=[mount]))
 
     def _publish(self, percept: Percept) -> None:
         stamp = percept.tracks.stamp
@@ -86,4 +98,4 @@ class LocalizerNode(StackNode):
 
 
 def _taken_at(backlog: deque[Image], stamp: float) -> Image | None:
-    return next((image for image in backlog if abs(messages.seconds(image.header.stamp) - stamp) < SLOP), None)
+    return next((image for image in backlog if abs(seconds(image.header.stamp) - stamp) < SLOP), None)

@@ -13,13 +13,10 @@ from std_msgs.msg import Header
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from vision_msgs.msg import Detection3D, Detection3DArray
 
+from yolov8b_star.perception.camera_messages import seconds
 from yolov8b_star.ros.boxes import hypothesis
 from yolov8b_star.trajectory import Trajectory
 from yolov8b_star.values import BASE_FRAME, Array, Forecast, Fruit, Tracks
-
-
-def seconds(stamp: Time | Duration) -> float:
-    return stamp.sec + stamp.nanosec * 1e-9
 
 
 def _split(time: float) -> dict[str, int]:

@@ -6,21 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import rclpy
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
-from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image
 from tf2_msgs.msg import TFMessage
 
 from yolov8b_star.calibration.boards import Board
 from yolov8b_star.calibration.hand_eye import separation
-from yolov8b_star.calibration.lens import Lens
 from yolov8b_star.calibration.recording import Frames, add_to_folder
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import new_folder
-from yolov8b_star.geometry import pose
-from yolov8b_star.ros import graph, images
+from yolov8b_star.perception.camera_messages import read_colour, read_intrinsics
+from yolov8b_star.ros import graph
 from yolov8b_star.ros.node import StackNode
+from yolov8b_star.ros.transforms import STATIC_QOS, FrameTree
 from yolov8b_star.signals import on_interrupt, restoring_handlers
 from yolov8b_star.values import Array
 
@@ -37,14 +35,13 @@ class Recorder(StackNode):
         super().__init__("calibration_recorder")
         self._board, self._drivers, self._frames = board, drivers, frames
         self._ends = (frames.base_frame, frames.flange_frame)
-        self._parents: dict[str, tuple[str, Array]] = {}
+        self._tree = FrameTree()
         self._info: CameraInfo | None = None
         self._resting: Array | None = None
         self._moved_at = self._heard_at = self._seen_at = self._looked_at = time.monotonic()
         self.poses: list[Array] = []
         self.folder = Path()
-        latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self.create_subscription(TFMessage, "/tf_static", self._on_tf, latched)
+        self.create_subscription(TFMessage, "/tf_static", self._on_tf, STATIC_QOS)
         self.create_subscription(TFMessage, "/tf", self._on_tf, 100)
         self.follow(CameraInfo, self.driver(graph.CAMERA_INFO), lambda info: setattr(self, "_info", info))
         self.follow(Image, self.driver(graph.COLOUR), self._on_image)
@@ -58,24 +55,13 @@ class Recorder(StackNode):
         return None
 
     def _on_tf(self, message: TFMessage) -> None:
-        for each in message.transforms:
-            shift, turn = each.transform.translation, each.transform.rotation
-            rotation = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()
-            self._parents[each.child_frame_id] = (each.header.frame_id, pose(rotation, (shift.x, shift.y, shift.z)))
-        (base_chain, root_from_base), (flange_chain, root_from_flange) = map(self._from_root, self._ends)
+        self._tree.add(message)
+        (base_chain, root_from_base), (flange_chain, root_from_flange) = map(self._tree.from_root, self._ends)
         news = {each.child_frame_id for each in message.transforms} & set(base_chain + flange_chain)
         if base_chain[-1] == flange_chain[-1] and news:
             flange, self._heard_at = np.linalg.solve(root_from_base, root_from_flange), time.monotonic()
             if self._resting is None or not _near(flange, self._resting, STILL_SHIFT, STILL_TURN):
                 self._resting, self._moved_at = flange, self._heard_at
-
-    def _from_root(self, frame: str) -> tuple[list[str], Array]:
-        chain, root_from_frame = [frame], np.eye(4)
-        while chain[-1] in self._parents and self._parents[chain[-1]][0] not in chain:
-            parent, parent_from_child = self._parents[chain[-1]]
-            chain.append(parent)
-            root_from_frame = parent_from_child @ root_from_frame
-        return chain, root_from_frame
 
     def _on_image(self, message: Image) -> None:
         if self._info is None:
@@ -87,8 +73,7 @@ class Recorder(StackNode):
             return
         if any(_near(self._resting, each, NEW_SHIFT, NEW_TURN) for each in self.poses):
             return
-        info = {field: getattr(self._info, field) for field in self._info.get_fields_and_field_types()}
-        rgb, lens = images.read_colour(message), Lens.of(info, "the camera's info")
+        rgb, lens = read_colour(message), read_intrinsics(self._info)
         found, self._looked_at = self._board.locate(rgb, lens), time.monotonic()
         if found is None:
             print("the board is not in view", end="\r", file=sys.stderr)

@@ -5,6 +5,7 @@ from rclpy.action import ActionServer, CancelResponse, GoalResponse
 from rclpy.action.server import ServerGoalHandle
 from rclpy.task import Future
 
+from yolov8b_star.perception.camera_messages import seconds
 from yolov8b_star.ros import graph, messages
 from yolov8b_star.ros.node import StackNode
 from yolov8b_star.sim.controller import Goal, Status
@@ -18,9 +19,9 @@ ABORT_CODES = {Status.REPLACED: Result.INVALID_GOAL, Status.OFF_PATH: Result.PAT
 def _read(request: FollowJointTrajectory.Goal) -> Goal:
     trajectory = request.trajectory
     return Goal(
-        messages.seconds(trajectory.header.stamp),
+        seconds(trajectory.header.stamp),
         list(trajectory.joint_names),
-        [messages.seconds(point.time_from_start) for point in trajectory.points],
+        [seconds(point.time_from_start) for point in trajectory.points],
         [(list(point.positions), list(point.velocities), list(point.accelerations)) for point in trajectory.points],
         {tolerance.name: tolerance.position for tolerance in request.path_tolerance},
     )

@@ -8,9 +8,9 @@ from scipy.spatial.transform import Rotation
 from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.geometry import pose, unit
 from yolov8b_star.sim.orchard import stream
-from yolov8b_star.sim.station import BASE_FROM_CAMERA
+from yolov8b_star.sim.station import RIGS
 from yolov8b_star.sim.wind import TICK
-from yolov8b_star.values import Array, Frame, Intrinsics
+from yolov8b_star.values import Array, Frame, Intrinsics, Mount
 
 FIELD_OF_VIEW = np.radians(69)
 _FOCAL = float(320 / np.tan(FIELD_OF_VIEW / 2))
@@ -30,20 +30,21 @@ def is_due(tick: int) -> bool:
     return tick * RATE % round(1 / TICK) < RATE
 
 
-def imperfect_calibration(seed: int) -> Calibration:
+def imperfect_calibration(seed: int, mount: Mount = "eye-to-hand") -> Calibration:
     """What a careful user would measure: the true pose, a little off."""
     shift, axis = unit(stream(seed, "calibration").normal(size=(2, 3)))
     error = pose(Rotation.from_rotvec(axis * CALIBRATION_TURN).as_matrix(), shift * CALIBRATION_SHIFT)
-    return Calibration.of(BASE_FROM_CAMERA @ error, CAMERA_FRAME)
+    true = RIGS[mount].camera
+    return Calibration.of(true.link_from_camera @ error, CAMERA_FRAME, mount, true.link)
 
 
-def sense(stamp: float, rgb: Array, depth: Array, random: np.random.Generator) -> Frame:
+def sense(stamp: float, rgb: Array, depth: Array, random: np.random.Generator, lens: Intrinsics = INTRINSICS) -> Frame:
     """A frame with noise that grows with the square of depth, and holes at depth edges."""
     height, width = depth.shape
     coarse = random.standard_normal((height // NOISE_GRAIN_PX, width // NOISE_GRAIN_PX), np.float32)
     noise = cv2.resize(coarse, (width, height), interpolation=cv2.INTER_LINEAR)
     noise *= NOISE_AT_1_M / cv2.meanStdDev(noise)[1].item()
-    return Frame(stamp, rgb, _corrupt(depth, noise, random.integers(256, size=depth.shape, dtype=np.uint8)), INTRINSICS)
+    return Frame(stamp, rgb, _corrupt(depth, noise, random.integers(256, size=depth.shape, dtype=np.uint8)), lens)
 
 
 @njit(cache=True)

@@ -20,7 +20,7 @@ from yolov8b_star.sim.controller import Goal
 from yolov8b_star.sim.meshes import dress
 from yolov8b_star.sim.orchard import plant, stream
 from yolov8b_star.sim.raster import Light, Renderer
-from yolov8b_star.sim.station import BASE_FROM_CAMERA, choose_stations
+from yolov8b_star.sim.station import choose_stations
 from yolov8b_star.sim.trial import Trial
 from yolov8b_star.sim.world import LinearPhysics
 from yolov8b_star.trajectory import Trajectory
@@ -97,7 +97,7 @@ class EmbeddedHarvest:
 
     def _new_localizer(self) -> Localizer:
         calibration = Calibration.load(self._config.localizer.calibration)
-        return make_localizer(self._config, calibration.base_from_camera, self._arm)
+        return make_localizer(self._config, calibration.camera_mount, self._arm)
 
     def _perceive(self, path: Trajectory | None) -> View:
         trial, frame = self.trial, self._photograph()
@@ -106,7 +106,8 @@ class EmbeddedHarvest:
         forecast = self._timed("sway_predictor", lambda: self._predictor(percept.tracks))
         trial.referee.score_fruit(frame.stamp, percept.fruits)
         if trial.video:
-            trial.video.add(frame, percept.fruits, path.positions if path else None, trial.referee.picked)
+            joints = path.positions if path else None
+            trial.video.add(frame, trial.world.base_from_camera, percept.fruits, joints, trial.referee.picked)
         return View(percept.fruits, percept.canopy, forecast)
 
     def _step(self, harvester: Harvester, view: View) -> Command:
@@ -126,10 +127,8 @@ class EmbeddedHarvest:
 
     def _photograph(self) -> Frame:
         world = self.trial.world
-        bodies, world_from_camera = (
-            world.world_from_base @ self._arm.bodies(world.joints),
-            world.world_from_base @ BASE_FROM_CAMERA,
-        )
+        bodies = world.world_from_base @ self._arm.bodies(world.joints)
+        world_from_camera = world.world_from_base @ world.base_from_camera
         picture = self._renderer.draw(
             world.boughs, world.crop.centres, bodies, world_from_camera, camera.INTRINSICS, Light()
         )

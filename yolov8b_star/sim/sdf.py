@@ -19,9 +19,9 @@ from yolov8b_star.sim.camera import FIELD_OF_VIEW, INTRINSICS, MAX_DEPTH, RATE
 from yolov8b_star.sim.meshes import GROUND, RIPE_COLOURS, SKY, Looks, Mesh, ball, dress, repeat
 from yolov8b_star.sim.orchard import Orchard
 from yolov8b_star.sim.raster import NEAR, TOWARD_SUN
-from yolov8b_star.sim.station import BASE_FROM_CAMERA
+from yolov8b_star.sim.station import RIGS
 from yolov8b_star.sim.wind import TICK
-from yolov8b_star.values import Array
+from yolov8b_star.values import Array, CameraMount, Mount
 
 WORLD_FILE = "orchard.sdf"
 CAMERA_TOPIC = "/camera"
@@ -33,12 +33,16 @@ ROW_GAP = 1.5
 """The least space between the picked tree's wood and its neighbours'."""
 
 
-def world_file(orchard: Orchard, arm: Arm, world_from_base: Array, folder: Path) -> Path:
+def world_file(orchard: Orchard, arm: Arm, world_from_base: Array, folder: Path, mount: Mount = "eye-to-hand") -> Path:
     """The shipped world if it shows this orchard; otherwise one written into `folder`."""
     shipped = share(f"worlds/{WORLD_FILE}")
-    if shipped.is_file() and _fingerprint(orchard, arm, world_from_base) in shipped.read_text():
+    if (
+        mount == "eye-to-hand"
+        and shipped.is_file()
+        and _fingerprint(orchard, arm, world_from_base) in shipped.read_text()
+    ):
         return shipped
-    return write_world(orchard, arm, world_from_base, folder)
+    return write_world(orchard, arm, world_from_base, folder, mount)
 
 
 def _fingerprint(orchard: Orchard, arm: Arm, world_from_base: Array) -> str:
@@ -55,7 +59,7 @@ def _fingerprint(orchard: Orchard, arm: Arm, world_from_base: Array) -> str:
     return hashlib.sha256("".join(_text(np.round(part, 4)) for part in parts).encode()).hexdigest()[:16]
 
 
-def write_world(orchard: Orchard, arm: Arm, world_from_base: Array, folder: Path) -> Path:
+def write_world(orchard: Orchard, arm: Arm, world_from_base: Array, folder: Path, mount: Mount = "eye-to-hand") -> Path:
     """Write the world and its meshes. Gazebo opens the result by itself."""
     (folder / "meshes").mkdir(parents=True, exist_ok=True)
     root = ET.Element("sdf", version="1.9")
@@ -74,7 +78,7 @@ def write_world(orchard: Orchard, arm: Arm, world_from_base: Array, folder: Path
         _add_visual(link, unit_ball, looks.fruit_colours[number], scale=radius)
     _add_neighbours(world, orchard, foliage, world_from_base, folder)
     _add_robot(world, arm, world_from_base)
-    _add_camera(world, world_from_base)
+    _add_camera(world, arm, world_from_base, RIGS[mount].camera)
     ET.indent(root, space=" ")
     ET.ElementTree(root).write(folder / WORLD_FILE, encoding="unicode", xml_declaration=True)
     return folder / WORLD_FILE
@@ -226,9 +230,17 @@ def _add_robot(world: ET.Element, arm: Arm, world_from_base: Array) -> None:
         _add(_add(joint, "axis", xyz=(0, 0, 1)), "dynamics", friction=BRAKE_TORQUE)
 
 
-def _add_camera(world: ET.Element, world_from_base: Array) -> None:
-    mount = _static_model(world, "camera", world_from_base @ BASE_FROM_CAMERA @ OPTICAL_FROM_SENSOR)
-    sensor = _add(mount, "sensor", "camera", update_rate=RATE, topic=CAMERA_TOPIC, always_on="true")
+def _add_camera(world: ET.Element, arm: Arm, world_from_base: Array, mount: CameraMount) -> None:
+    """On the platform it is a model of its own, which `render` can move."""
+    body, body_from_link = arm.links[mount.link]
+    body_from_sensor = body_from_link @ mount.link_from_camera @ OPTICAL_FROM_SENSOR
+    settings: dict[str, ArrayLike] = {"update_rate": RATE, "topic": CAMERA_TOPIC, "always_on": "true"}
+    if body:
+        link = world.findall(f"model[@name='harvester']/link[@name='body_{body}']")[0]
+        settings["pose"] = xyz_rpy(body_from_sensor)
+    else:
+        link = _static_model(world, "camera", world_from_base @ body_from_sensor)
+    sensor = _add(link, "sensor", "camera", **settings)
     sensor.set("type", "rgbd_camera")
     camera = _add(sensor, "camera", horizontal_fov=FIELD_OF_VIEW)
     _add(camera, "image", width=INTRINSICS.width, height=INTRINSICS.height, anti_aliasing=0)

@@ -1,11 +1,13 @@
 """Where the platform stands, and where the camera and the arm start on it."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from yolov8b_star.geometry import frame_along, pose, transform
 from yolov8b_star.sim.orchard import Orchard
-from yolov8b_star.values import Array
+from yolov8b_star.values import Array, CameraMount, Mount
 
 BASE_BELOW_FRUIT = 0.25
 WOOD_CLEARANCE = 0.5
@@ -16,6 +18,21 @@ CAMERA_POSITION = np.array([-0.8, 0.4, 0.45])
 BASE_FROM_CAMERA = pose(frame_along(np.array([0.65, 0.0, 0.35]) - CAMERA_POSITION), CAMERA_POSITION)
 START_JOINTS = np.radians([-150.0, -60.0, 125.0, -60.0, -45.0, 0.0])
 """Folded behind the base, inside the space that a station keeps clear of wood."""
+
+
+class Rig(NamedTuple):
+    """Where the camera truly is, and the joints from which a harvest starts and to which it goes back to look."""
+
+    camera: CameraMount
+    start_joints: Array
+
+
+RIGS: dict[Mount, Rig] = {
+    "eye-to-hand": Rig(CameraMount(BASE_FROM_CAMERA), START_JOINTS),
+    "eye-in-hand": Rig(
+        CameraMount(pose(np.eye(3), (0, -0.07, 0.02)), "tool0"), np.radians([0, -168, 125, -135, -90, 0])
+    ),
+}
 
 
 def in_range(world_from_base: Array, points: Array) -> Array:

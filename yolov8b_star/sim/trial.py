@@ -13,6 +13,7 @@ from yolov8b_star.harvest.stack import make_detector, make_predictor
 from yolov8b_star.sim.camera import CAMERA_FRAME, imperfect_calibration
 from yolov8b_star.sim.orchard import Orchard, plant
 from yolov8b_star.sim.referee import Referee
+from yolov8b_star.sim.station import START_JOINTS
 from yolov8b_star.sim.video import Video
 from yolov8b_star.sim.world import Physics, World
 from yolov8b_star.values import Array
@@ -24,12 +25,11 @@ def prepare_run(config: Config, out: Path | None) -> tuple[Config, Path]:
     """Check every input, then make the run's folder. The config returned names its calibration."""
     plant(config.sim)
     given = config.localizer.calibration
-    calibration = Calibration.load(given) if given else imperfect_calibration(config.sim.seed)
-    if calibration.camera_frame != CAMERA_FRAME:
-        raise HarvestError(
-            f"{given}: calibrates {calibration.camera_frame}, not this camera's {CAMERA_FRAME}; use its own file"
-        )
-    _ = calibration.base_from_camera
+    calibration = Calibration.load(given) if given else imperfect_calibration(config.sim.seed, config.sim.mount)
+    calibration.require_camera(CAMERA_FRAME)
+    if calibration.mount != config.sim.mount:
+        raise HarvestError(f"{given}: is {calibration.mount}, unlike the simulated camera; set the mount to match")
+    Arm().base_from_camera(calibration.camera_mount, START_JOINTS)
     make_detector(config, threads=1)
     make_predictor(config)
     folder = new_folder(out, "harvest")
@@ -46,7 +46,7 @@ class Trial:
     def __init__(
         self, config: Config, folder: Path, orchard: Orchard, arm: Arm, stations: list[Array], physics: Physics
     ) -> None:
-        self.world = World(orchard, arm, stations[0], physics)
+        self.world = World(orchard, arm, stations[0], physics, config.sim.mount)
         self.referee = Referee(self.world, stations)
         self.video = Video(folder, arm) if config.sim.video else None
         self._folder, self._began = folder, time.monotonic()

@@ -11,7 +11,6 @@ from yolov8b_star.geometry import transform
 from yolov8b_star.perception.drawing import BOX_COLOUR
 from yolov8b_star.perception.videos import VideoWriter
 from yolov8b_star.sim.camera import INTRINSICS, RATE
-from yolov8b_star.sim.station import BASE_FROM_CAMERA
 from yolov8b_star.values import Array, Frame, Fruit
 
 PATH_COLOUR, WHITE = (255, 0, 200), (255, 255, 255)
@@ -22,19 +21,23 @@ class Video:
 
     def __init__(self, folder: Path, arm: Arm) -> None:
         self._writer = VideoWriter(folder / "harvest.mp4", RATE)
-        self._arm, self._camera_from_base = arm, np.linalg.inv(BASE_FROM_CAMERA)
+        self._arm = arm
 
-    def add(self, frame: Frame, fruits: Sequence[Fruit], path: Array | None, picked: int) -> None:
+    def add(
+        self, frame: Frame, base_from_camera: Array, fruits: Sequence[Fruit], path: Array | None, picked: int
+    ) -> None:
         """`path` holds the joints along the latest planned move."""
-        canvas = frame.rgb.copy()
-        centres = transform(self._camera_from_base, np.reshape([fruit.centre for fruit in fruits], (-1, 3)))
+        canvas, camera_from_base = frame.rgb.copy(), np.linalg.inv(base_from_camera)
+        centres = transform(camera_from_base, np.reshape([fruit.centre for fruit in fruits], (-1, 3)))
         for fruit, pixel, depth in zip(fruits, INTRINSICS.project(centres), centres[:, 2], strict=True):
+            if depth < 0.1:
+                continue
             radius = round(fruit.diameter / 2 / depth * INTRINSICS.fx) + 2
             cv2.circle(
                 canvas, pixel.round().astype(int), radius, BOX_COLOUR if fruit.ripeness > 0.5 else WHITE, 1, cv2.LINE_AA
             )
         if path is not None:
-            tips = transform(self._camera_from_base, self._arm.base_from_tip(path)[:, :3, 3])
+            tips = transform(camera_from_base, self._arm.base_from_tip(path)[:, :3, 3])
             cv2.polylines(
                 canvas,
                 [INTRINSICS.project(tips[tips[:, 2] > 0.1]).astype(np.int32)],

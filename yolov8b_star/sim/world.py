@@ -9,9 +9,9 @@ from yolov8b_star.geometry import pose
 from yolov8b_star.sim.controller import Controller
 from yolov8b_star.sim.crop import Crop
 from yolov8b_star.sim.orchard import Orchard, stream
-from yolov8b_star.sim.station import START_JOINTS
+from yolov8b_star.sim.station import RIGS
 from yolov8b_star.sim.wind import TICK, Springs, Wind
-from yolov8b_star.values import ArmState, Array
+from yolov8b_star.values import ArmState, Array, Mount
 
 
 class Physics(Protocol):
@@ -41,12 +41,15 @@ class LinearPhysics:
 class World:
     """The truth: the arm on its platform, the swaying tree and its crop."""
 
-    def __init__(self, orchard: Orchard, arm: Arm, world_from_base: Array, physics: Physics) -> None:
+    def __init__(
+        self, orchard: Orchard, arm: Arm, world_from_base: Array, physics: Physics, mount: Mount = "eye-to-hand"
+    ) -> None:
         self.orchard, self.arm, self.world_from_base = orchard, arm, world_from_base
         self.crop = Crop(orchard)
         self.suction = False
         self.ticks = 0
-        self.joints, self.velocities = START_JOINTS, np.zeros_like(START_JOINTS)
+        self._camera, self.joints = RIGS[mount]
+        self.velocities = np.zeros_like(self.joints)
         self.controller = Controller(arm.joint_names, self.joints)
         self._wind, self._physics = Wind(orchard.springs, stream(orchard.seed, "wind")), physics
         self.boughs = orchard.boughs.poses(self._wind.start)
@@ -60,6 +63,10 @@ class World:
     def arm_state(self) -> ArmState:
         """What the arm's and the gripper's drivers report."""
         return ArmState(self.time, self.joints, self.crop.held is not None)
+
+    @property
+    def base_from_camera(self) -> Array:
+        return self.arm.base_from_camera(self._camera, self.joints)
 
     def step(self) -> None:
         """Advance by one tick."""
