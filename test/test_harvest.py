@@ -8,7 +8,11 @@ import numpy as np
 import pytest
 from helpers import COMMAND, assert_within_limits, is_moving, read_run, run, wait_for, write_tree
 
+from yolov8b_star.calibration.file import Calibration
+from yolov8b_star.geometry import pose_of_vector
 from yolov8b_star.network import shipped
+from yolov8b_star.sim.camera import CAMERA_FRAME
+from yolov8b_star.sim.station import BASE_FROM_CAMERA
 
 
 def test_a_measured_tree_is_harvested_in_a_breeze(data, arm, tmp_path):
@@ -44,6 +48,22 @@ def test_a_small_tree_is_finished_unattended_from_two_stations_and_its_green_fru
     assert summary["picked"] >= 3
     assert (len(summary["world_from_base"]), set(joints[:, 1])) == (2, {0, 1})
     assert joints[-1, 2:] == pytest.approx(joints[0, 2:], abs=1e-5)
+
+
+def test_a_camera_on_the_wrist_harvests_too(tmp_path):
+    assert run("harvest", "--mount", "eye-in-hand", "--max-attempts", 3, "--out", tmp_path).returncode == 0
+    summary = read_run(tmp_path)[0]
+    assert summary["picked"] >= 2
+    assert summary["localization_error_mm"] < 12
+
+
+def test_a_calibration_from_before_a_knock_stops_the_run_before_the_arm_moves(tmp_path):
+    stale = BASE_FROM_CAMERA @ pose_of_vector([0, 0, 0, np.radians(2), 0, 0])
+    Calibration.of(stale, CAMERA_FRAME, "eye-to-hand", "base_link").save(tmp_path / "old.yaml")
+    result = run("harvest", "--calibration", tmp_path / "old.yaml", "--out", tmp_path / "run")
+    assert result.returncode == 1
+    assert "run `calibrate` again" in result.stderr
+    assert not np.ptp(read_run(tmp_path / "run")[2][:, 2:], axis=0).any()
 
 
 def test_ctrl_c_leaves_a_readable_folder(tmp_path):

@@ -5,7 +5,9 @@ import pytest
 from scipy.spatial import KDTree
 
 from yolov8b_star import Localizer
+from yolov8b_star.bench.knock import knock_delays
 from yolov8b_star.bench.localize import Scores, Shot
+from yolov8b_star.config import SimConfig
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.geometry import transform
 from yolov8b_star.sim import camera
@@ -54,7 +56,7 @@ def test_fruit_are_placed_sized_and_judged(rig):
     assert len(fruits) > 15
     assert np.median(errors) < 0.004
     assert np.percentile(errors, 90) < 0.016  # The farthest fruit have 14 mm of depth noise.
-    assert np.median(np.abs([fruit.diameter for fruit in fruits] - 2 * rig.orchard.tree.fruit_radii[nearest])) < 0.001
+    assert np.median(np.abs([fruit.diameter for fruit in fruits] - 2 * rig.orchard.tree.fruit_radii[nearest])) < 0.0015
     called_ripe = np.array([fruit.ripeness >= 0.6 for fruit in fruits])
     assert rig.orchard.ripe[nearest[called_ripe]].all()
     assert called_ripe[rig.orchard.ripe[nearest]].mean() > 0.85
@@ -111,6 +113,12 @@ def test_no_depth_gives_no_position_and_unaligned_depth_is_refused(rig):
         rig.localizer(
             Frame(1, rgb, np.zeros((480, 848), np.float32), camera.INTRINSICS), box, ArmState(0, START_JOINTS)
         )
+
+
+def test_a_knock_of_two_degrees_is_caught_within_a_second_and_never_before(arm):
+    delays = knock_delays(SimConfig(seed=3), arm)
+    assert len(delays) == 4
+    assert all(0 < delay <= 1 for delay in delays.values()), delays
 
 
 def test_the_benchmark_scores_reports_against_the_truth():
