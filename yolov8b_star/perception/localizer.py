@@ -4,6 +4,7 @@ import itertools
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import cv2
 import numpy as np
 
 from yolov8b_star.arm import Arm
@@ -14,6 +15,7 @@ from yolov8b_star.perception.canopy import CanopyMap
 from yolov8b_star.perception.centres import Sighter, are_repeats, are_sound
 from yolov8b_star.perception.frames import straightened
 from yolov8b_star.perception.fruit_tracks import FruitTracker
+from yolov8b_star.perception.jolt import JoltCheck
 from yolov8b_star.perception.knock import KnockCheck
 from yolov8b_star.perception.wood_tracks import WoodTracker
 from yolov8b_star.values import ArmState, Array, CameraMount, Detections, Frame, Intrinsics, Percept, Tracks
@@ -51,6 +53,7 @@ class Localizer:
         self._fruit, self._wood = FruitTracker(itertools.count(1, 2)), WoodTracker(itertools.count(2, 2))
         self._map, self._spheres = CanopyMap(radius), np.zeros((0, 4))
         self._check_for_knock = KnockCheck(self._arm, self._mount, np.radians(max_turn_deg))
+        self._check_for_jolt = JoltCheck(np.radians(max_turn_deg))
 
     def __call__(self, frame: Frame, detections: Detections, state: ArmState) -> Percept:
         """`state` is the arm's at the frame's stamp."""
@@ -67,9 +70,11 @@ class Localizer:
 
         def map_wood(spheres: Array) -> tuple[Array, Array]:
             self._check_for_knock(frame, kinds, state, base_from_camera)
+            grey = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY)
+            self._check_for_jolt(frame, grey, kinds, base_from_camera)
             wood, is_wood = surfaces.wood_of(points, pixels, kinds, spheres)
             self._map.update(wood, look_past)
-            return self._wood.update(frame, is_wood, base_from_camera)
+            return self._wood.update(frame, grey, is_wood, base_from_camera)
 
         wood = _SECOND_CORE.submit(map_wood, self._spheres)  # With the fruit where the last frame had them.
         farthest = self._radius + float(np.linalg.norm(base_from_camera[:3, 3]))
