@@ -19,6 +19,7 @@ crop:
   ripe_saturation: 0.49
   # The detector's classes that are ripe, with commas between; empty to go by colour
   ripe_classes: ""
+
 localizer:
   # A hand-eye calibration file; empty for the simulator's
   calibration: ""
@@ -28,16 +29,24 @@ localizer:
   max_turn_deg: 0.8
 
 sway:
-  # `none` leaves everything where last seen
+  # bilstm, lstm, tcn; envelope: one fixed margin; none: everything where last seen
   forecast: bilstm
+  # With `envelope`, what is added to the margin, m
+  envelope: 0.02
   # A sway predictor's .onnx file; empty for the shipped one
   weights: ""
 
 planner:
   # Least distance from anything hard that was seen, m
   margin: 0.01
+  # And this many times its forecast spread
+  spread_margin: 0.25
   # An edge costs length x (1 + this x risk)
   risk_weight: 4.0
+  # bitstar; or for comparison rrtstar or rrtconnect
+  algorithm: bitstar
+  # A plan or a failure comes back within this, s
+  deadline: 0.2
   # Share of the arm's full speed
   speed: 1.0
   # The joints' limit, rad/s^2

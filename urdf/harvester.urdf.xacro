@@ -1,9 +1,11 @@
 <?xml version="1.0"?>
-<!-- The harvester: a UR5e with a suction tool, on a platform with a bin and a camera mast.
+<!-- The harvester: a UR5e or an xArm6 with a suction tool, on a platform with a bin and a camera mast.
      x points at the tree. The stack reads two frames by name: `tool_tip`, whose z axis leaves
      the cup, and `bin_rim`, the middle of the bin's opening. -->
 <robot name="harvester" xmlns:xacro="http://www.ros.org/wiki/xacro">
-  <xacro:include filename="ur5e.xacro"/>
+  <xacro:arg name="robot" default="ur5e"/>
+  <xacro:include filename="parts.xacro"/>
+  <xacro:include filename="$(arg robot).xacro"/>
   <material name="deck"><color rgba="0.33 0.35 0.38 1"/></material>
   <material name="crate"><color rgba="0.16 0.3 0.6 1"/></material>
 

@@ -2,56 +2,6 @@
 <!-- A UR5e from Universal Robots' published dimensions, masses and limits, with the frame and joint
      names of their ROS 2 driver. Each link's shape is a few cylinders round its housing. -->
 <robot xmlns:xacro="http://www.ros.org/wiki/xacro">
-  <material name="metal"><color rgba="0.72 0.73 0.75 1"/></material>
-  <material name="blue"><color rgba="0.49 0.68 0.82 1"/></material>
-  <material name="dark"><color rgba="0.2 0.2 0.22 1"/></material>
-
-  <xacro:macro name="solid" params="xyz colour rpy:='0 0 0' *shape">
-    <visual>
-      <origin xyz="${xyz}" rpy="${rpy}"/>
-      <geometry><xacro:insert_block name="shape"/></geometry>
-      <material name="${colour}"/>
-    </visual>
-    <collision>
-      <origin xyz="${xyz}" rpy="${rpy}"/>
-      <geometry><xacro:insert_block name="shape"/></geometry>
-    </collision>
-  </xacro:macro>
-
-  <xacro:macro name="tube" params="xyz radius length colour rpy:='0 0 0'">
-    <xacro:solid xyz="${xyz}" rpy="${rpy}" colour="${colour}">
-      <cylinder radius="${radius}" length="${length}"/>
-    </xacro:solid>
-  </xacro:macro>
-
-  <!-- The inertia of a solid cylinder along z. -->
-  <xacro:macro name="mass" params="kg xyz radius length rpy:='0 0 0'">
-    <xacro:property name="across" value="${kg * (3 * radius**2 + length**2) / 12}"/>
-    <inertial>
-      <origin xyz="${xyz}" rpy="${rpy}"/>
-      <mass value="${kg}"/>
-      <inertia ixx="${across}" iyy="${across}" izz="${kg * radius**2 / 2}" ixy="0" ixz="0" iyz="0"/>
-    </inertial>
-  </xacro:macro>
-
-  <xacro:macro name="hinge" params="name parent child xyz rpy effort travel:=${2*pi}">
-    <joint name="${name}" type="revolute">
-      <parent link="${parent}"/>
-      <child link="${child}"/>
-      <origin xyz="${xyz}" rpy="${rpy}"/>
-      <axis xyz="0 0 1"/>
-      <limit lower="${-travel}" upper="${travel}" effort="${effort}" velocity="${pi}"/>
-    </joint>
-  </xacro:macro>
-
-  <xacro:macro name="weld" params="parent child xyz:='0 0 0' rpy:='0 0 0'">
-    <joint name="${parent}-${child}" type="fixed">
-      <parent link="${parent}"/>
-      <child link="${child}"/>
-      <origin xyz="${xyz}" rpy="${rpy}"/>
-    </joint>
-  </xacro:macro>
-
   <link name="base_link">
     <xacro:tube xyz="0 0 0.05" radius="0.075" length="0.1" colour="metal"/>
     <xacro:mass kg="4.0" xyz="0 0 0.05" radius="0.075" length="0.1"/>
@@ -91,7 +41,7 @@
   <xacro:hinge name="shoulder_lift_joint" parent="shoulder_link" child="upper_arm_link"
                xyz="0 0 0" rpy="${pi/2} 0 0" effort="150"/>
   <xacro:hinge name="elbow_joint" parent="upper_arm_link" child="forearm_link"
-               xyz="-0.425 0 0" rpy="0 0 0" effort="150" travel="${pi}"/>
+               xyz="-0.425 0 0" rpy="0 0 0" effort="150" lower="${-pi}" upper="${pi}"/>
   <xacro:hinge name="wrist_1_joint" parent="forearm_link" child="wrist_1_link"
                xyz="-0.3922 0 0.1333" rpy="0 0 0" effort="28"/>
   <xacro:hinge name="wrist_2_joint" parent="wrist_1_link" child="wrist_2_link"

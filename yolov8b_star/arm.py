@@ -1,27 +1,29 @@
 """The arm's kinematics and shape, read from a URDF."""
 
 import xml.etree.ElementTree as ET
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import xacro
 from numba import njit
-from scipy.spatial.transform import Rotation
 
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import share
-from yolov8b_star.geometry import pose
+from yolov8b_star.geometry import frame_along, pose, unit
+from yolov8b_star.shapes import Shape, numbers, origin, read_shapes
 from yolov8b_star.values import BASE_FRAME, Array, CameraMount
 
 JOINT_COUNT = 6
+ROBOTS = ("ur5e", "xarm6")
 
 
 @cache
-def robot_description() -> str:
-    """The shipped harvester as URDF text."""
-    return xacro.process_file(str(share("urdf/harvester.urdf.xacro"))).toxml()
+def robot_description(robot: str = "ur5e") -> str:
+    """The shipped harvester, with one of ROBOTS as its arm, as URDF text."""
+    if robot not in ROBOTS:
+        raise HarvestError(f"no shipped arm is called {robot}; use {' or '.join(ROBOTS)}, or give Arm your own URDF")
+    return xacro.process_file(str(share("urdf/harvester.urdf.xacro")), mappings={"robot": robot}).toxml()
 
 
 class Chain(NamedTuple):
@@ -32,20 +34,6 @@ class Chain(NamedTuple):
     capsule_bodies: Array
     capsule_ends: Array
     capsule_radii: Array
-
-
-@dataclass(frozen=True)
-class Shape:
-    """A cylinder along z (`size` is radius, length) or a box (`size` is x, y, z)."""
-
-    body: int
-    body_from_shape: Array
-    size: Array
-    colour: Array
-
-    @property
-    def is_box(self) -> bool:
-        return len(self.size) == 3
 
 
 @njit(cache=True, fastmath=True)
@@ -72,88 +60,114 @@ def _all_bodies(parent_from_joint: Array, joints: Array) -> Array:
     return out
 
 
-def numbers(element: ET.Element | None, attribute: str, default: str = "0 0 0") -> Array:
-    """The numbers in an attribute of a URDF element that may be absent."""
-    return np.array((default if element is None else element.get(attribute, default)).split(), float)
+def _link(joint: ET.Element, end: str) -> str:
+    return joint.findall(end)[0].attrib["link"]
 
 
-def origin(element: ET.Element) -> Array:
-    """The transform in an element's `origin` child."""
-    child = element.find("origin")
-    return pose(Rotation.from_euler("xyz", numbers(child, "rpy")).as_matrix(), numbers(child, "xyz"))
+def _lineage(above: dict[str, ET.Element], link: str) -> list[str]:
+    """The links from the root to this one."""
+    links = [link]
+    while links[0] in above:
+        links.insert(0, _link(above[links[0]], "parent"))
+        if links[0] in links[1:]:
+            raise ValueError(f"link {links[0]} is its own ancestor")
+    return links
+
+
+def _chain(above: dict[str, ET.Element], links: list[str]) -> tuple[str, list[ET.Element]]:
+    """The tip's link, and the six joints that move it."""
+    joints = {
+        link: [above[name] for name in _lineage(above, link)[1:] if above[name].get("type") != "fixed"]
+        for link in links
+    }
+    sixth = [link for link, moving in joints.items() if len(moving) == JOINT_COUNT and moving[-1] is above[link]]
+    tip = next((link for link in ("tool_tip", "tool0", *sixth) if link in joints), "")
+    if not tip or len(joints[tip]) != JOINT_COUNT:
+        raise HarvestError("the URDF needs exactly six joints from its base to its tool, whose link is named tool_tip")
+    for joint in joints[tip]:
+        if joint.get("type") not in ("revolute", "continuous"):
+            raise HarvestError(f"joint {joint.get('name')} is {joint.get('type')}; the arm's joints must turn")
+    return tip, joints[tip]
+
+
+def _limits(joint: ET.Element) -> tuple[float, float, float]:
+    lower, upper, velocity = (numbers(joint.find("limit"), key, "0")[0] for key in ("lower", "upper", "velocity"))
+    if joint.get("type") == "continuous":
+        lower, upper = -2 * np.pi, 2 * np.pi
+    if not (lower < upper and velocity > 0):
+        raise HarvestError(f"joint {joint.get('name')} needs a range and a velocity; give them in its <limit>")
+    return lower, upper, velocity
 
 
 class Arm:
-    """A six-joint arm with its tool and platform; by default the shipped harvester.
+    """A six-joint arm with its tool and platform, from URDF text; by default the shipped UR5e.
 
-    The URDF's joints must turn about their z axes. Its moving links must be made of cylinders, each
-    of which the planner wraps in a capsule; boxes on the base must be parallel to the base's axes.
+    The arm is the chain from `base_link` to `tool_tip`. A URDF without them runs from its root to `tool0`, or to
+    the link that its sixth joint moves. Joints off that chain, such as fingers, are taken to stay at zero.
     """
 
     def __init__(self, urdf: str | None = None) -> None:
         self.urdf = urdf or robot_description()
-        robot = ET.fromstring(self.urdf)
-        self.links: dict[str, tuple[int, Array]] = {BASE_FRAME: (0, np.eye(4))}
-        hinges = self._walk(robot)
-        self.joint_names = [joint.attrib["name"] for joint, _ in hinges]
-        self.lower, self.upper, self.max_velocity = (
-            np.concatenate([numbers(joint.find("limit"), key) for joint, _ in hinges])
-            for key in ("lower", "upper", "velocity")
-        )
-        self.shapes = self._shapes(robot)
-        self.bin_rim: Array = self.links["bin_rim"][1][:3, 3]
+        self.links: dict[str, tuple[int, Array]] = {}
+        """Each link's body, and body_from_link."""
+        try:
+            robot = ET.fromstring(self.urdf)
+            hinges, placements, tip = self._walk(robot)
+            self.shapes = self._shapes(robot)
+            self.lower, self.upper, self.max_velocity = np.array([_limits(joint) for joint in hinges]).T.copy()
+            self.joint_names = [joint.attrib["name"] for joint in hinges]
+        except (ET.ParseError, ValueError, KeyError, IndexError) as error:
+            raise HarvestError(f"the URDF cannot be read ({error}); check it with `check_urdf`") from None
+        self.bin_rim: Array | None = self.links["bin_rim"][1][:3, 3] if "bin_rim" in self.links else None
         tubes = [shape for shape in self.shapes if not shape.is_box]
+        if not any(tube.body for tube in tubes):
+            raise HarvestError(
+                "the URDF's moving links have no collision shapes; add them, or nothing could be avoided"
+            )
         half_axes = np.array([tube.body_from_shape[:3, 2] * tube.size[1] / 2 for tube in tubes])
         middles = np.array([tube.body_from_shape[:3, 3] for tube in tubes])
         self.chain = Chain(
-            np.array([placement for _, placement in hinges]),
-            self.links["tool_tip"][1],
+            np.array(placements),
+            self.links[tip][1],
             np.array([tube.body for tube in tubes]),
             np.stack([middles - half_axes, middles + half_axes], axis=1),
             np.array([tube.size[0] for tube in tubes]),
         )
+        self.has_round_tool = bool(np.allclose(self.chain.last_from_tip[:2, 2:], 0, atol=1e-6))
+        """Whether the last joint only spins the tip about its own z axis."""
         slabs = [(shape.body_from_shape[:3, 3], shape.size / 2) for shape in self.shapes if shape.is_box]
         self.boxes = np.array(slabs).reshape(-1, 2, 3)
         """The platform's boxes, each a centre and its half sizes."""
 
-    def _walk(self, robot: ET.Element) -> list[tuple[ET.Element, Array]]:
-        hinges: list[tuple[ET.Element, Array]] = []
-        waiting = [BASE_FRAME]
+    def _walk(self, robot: ET.Element) -> tuple[list[ET.Element], list[Array], str]:
+        """Fills `links`. Returns the six joints, each one's parent_from_joint, and the tip's link."""
+        above = {_link(joint, "child"): joint for joint in robot.findall("joint")}
+        tip, hinges = _chain(above, [link.attrib["name"] for link in robot.findall("link")])
+        root, placements = _lineage(above, tip)[0], []
+        self.links[root], waiting = (0, np.eye(4)), [root]
         while waiting:
             parent = waiting.pop()
             body, body_from_parent = self.links[parent]
-            for joint in robot.findall(f"joint/parent[@link='{parent}']/.."):
-                child, placement = joint.findall("child")[0].attrib["link"], body_from_parent @ origin(joint)
-                if joint.get("type") == "fixed":
-                    self.links[child] = (body, placement)
-                elif body == len(hinges) and numbers(joint.find("axis"), "xyz", "1 0 0").tolist() == [0, 0, 1]:
-                    hinges.append((joint, placement))
-                    self.links[child] = (body + 1, np.eye(4))
-                else:
-                    raise HarvestError(
-                        f"joint {joint.get('name')} must continue one chain and turn about z; fix the URDF"
-                    )
+            for child in (name for name, joint in above.items() if _link(joint, "parent") == parent):
+                self.links[child] = (body, body_from_parent @ origin(above[child]))
+                if above[child] in hinges:
+                    axis = unit(numbers(above[child].find("axis"), "xyz", "1 0 0"))
+                    child_from_body = np.eye(4) if axis[2] == 1 else pose(frame_along(axis), 0)
+                    placements.append(self.links[child][1] @ child_from_body)
+                    self.links[child] = (body + 1, child_from_body.T)
                 waiting.append(child)
-        if len(hinges) != JOINT_COUNT or not {"tool_tip", "bin_rim"} <= self.links.keys():
-            raise HarvestError(f"the URDF needs six joints from {BASE_FRAME}, and links named tool_tip and bin_rim")
-        return hinges
+        base_from_root = np.linalg.inv(self.links.get(BASE_FRAME, self.links[root])[1])
+        self.links = {name: (body, at if body else base_from_root @ at) for name, (body, at) in self.links.items()}
+        return hinges, [base_from_root @ placements[0], *placements[1:]], tip
 
     def _shapes(self, robot: ET.Element) -> list[Shape]:
-        shapes = []
+        colours = {paint.get("name"): paint.find("color") for paint in robot.findall("material")}
+        shapes, elements = [], {link.get("name"): link for link in robot.findall("link")}
         for name, (body, body_from_link) in self.links.items():
-            paints = (paint.get("name") for paint in robot.findall(f"link[@name='{name}']/visual/material"))
-            for solid in robot.findall(f"link[@name='{name}']/collision"):
-                placement, box, tube = body_from_link @ origin(solid), solid.find("*/box"), solid.find("*/cylinder")
-                if tube is not None:
-                    size = np.concatenate([numbers(tube, "radius"), numbers(tube, "length")])
-                elif box is not None and body == 0 and np.allclose(placement[:3, :3], np.eye(3)):
-                    size = numbers(box, "size")
-                else:
-                    raise HarvestError(
-                        f"link {name}: use cylinders, or unrotated boxes on the platform, as collision shapes"
-                    )
-                colour = robot.find(f"material[@name='{next(paints, '')}']/color")
-                shapes.append(Shape(body, placement, size, numbers(colour, "rgba", "0.7 0.7 0.7 1")[:3]))
+            paints = (paint.get("name") for paint in elements[name].findall("visual/material"))
+            for solid in elements[name].findall("collision"):
+                colour = numbers(colours.get(next(paints, "")), "rgba", "0.7 0.7 0.7 1")[:3]
+                shapes += read_shapes(solid, body, body_from_link, colour)
         return sorted(shapes, key=lambda shape: shape.body)
 
     def within_limits(self, joints: Array) -> Array:

@@ -77,15 +77,21 @@ class LocalizerConfig(_Group):
 
 
 class SwayConfig(_Group):
-    forecast: Annotated[Literal["bilstm", "none"], ANY_CASE] = Field(
-        default="bilstm", description="`none` leaves everything where last seen"
+    forecast: Annotated[Literal["bilstm", "lstm", "tcn", "envelope", "none"], ANY_CASE] = Field(
+        default="bilstm", description="bilstm, lstm, tcn; envelope: one fixed margin; none: everything where last seen"
     )
+    envelope: float = Field(default=0.02, ge=0, le=0.1, description="With `envelope`, what is added to the margin, m")
     weights: str = Field(default="", description="A sway predictor's .onnx file; empty for the shipped one")
 
 
 class PlannerConfig(_Group):
     margin: float = Field(default=0.01, ge=0, le=0.1, description="Least distance from anything hard that was seen, m")
+    spread_margin: float = Field(default=0.25, ge=0, le=3, description="And this many times its forecast spread")
     risk_weight: float = Field(default=4.0, ge=0, le=100, description="An edge costs length x (1 + this x risk)")
+    algorithm: Annotated[Literal["bitstar", "rrtstar", "rrtconnect"], ANY_CASE] = Field(
+        default="bitstar", description="bitstar; or for comparison rrtstar or rrtconnect"
+    )
+    deadline: float = Field(default=0.2, ge=0.02, le=60, description="A plan or a failure comes back within this, s")
     speed: float = Field(default=1.0, ge=0.05, le=1, description="Share of the arm's full speed")
     acceleration: float = Field(default=8.0, ge=1, le=40, description="The joints' limit, rad/s^2")
     tool_speed: float = Field(default=1.0, ge=0.1, le=3, description="The tool tip's limit, m/s")

@@ -10,7 +10,8 @@ from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import PACKAGE, require_file
 
 METADATA_KEY = "yolov8b_star"
-FORMAT = 1
+FORMATS = {"sway": 2}
+"""The kinds of weights whose format is past 1."""
 MAX_BYTES = 1_000_000_000
 
 
@@ -21,7 +22,7 @@ def shipped(name: str) -> Path:
 
 def describe(kind: str, **facts: object) -> dict[str, str]:
     """The metadata that marks a weights file as the project's own."""
-    return {METADATA_KEY: json.dumps({"format": FORMAT, "kind": kind, **facts})}
+    return {METADATA_KEY: json.dumps({"format": FORMATS.get(kind, 1), "kind": kind, **facts})}
 
 
 def read_facts(text: str | None, kind: str, path: Path) -> dict[str, Any]:
@@ -29,7 +30,7 @@ def read_facts(text: str | None, kind: str, path: Path) -> dict[str, Any]:
     facts = json.loads(text or "{}")
     if facts.get("kind") != kind:
         raise HarvestError(f"{path}: not {kind} weights of this project; use a file written by its training commands")
-    if facts["format"] > FORMAT:
+    if facts["format"] > FORMATS.get(kind, 1):
         raise HarvestError(f"{path}: weights format {facts['format']} is newer than this release; upgrade yolov8b_star")
     return facts
 

@@ -110,7 +110,7 @@ class Tracks:
 
 @dataclass(frozen=True)
 class Canopy:
-    """Points on hard surfaces, and the centres of the cells of size FREE_CELL seen to be empty."""
+    """Points on hard surfaces, where they rest, and the centres of the cells of size FREE_CELL seen to be empty."""
 
     points: Array
     free: Array
@@ -137,6 +137,17 @@ class Forecast:
     ahead: Array
     mean: Array
     spread: Array
+    rest: Array | None = None
+    """The places (N, 3) about which the tracks sway; by default their farthest forecasts."""
+
+    def at(self, ahead: float) -> tuple[Array, Array]:
+        """The means (N, 3) and spreads (N,) at one time after `stamp`."""
+        shares = np.array([np.interp(ahead, self.ahead, one) for one in np.eye(len(self.ahead))])
+        return shares @ self.mean, self.spread @ shares
+
+    @property
+    def resting(self) -> Array:
+        return self.mean[:, -1] if self.rest is None else self.rest
 
     def position(self, track: int, time: float) -> Array | None:
         """Where one track is expected at `time`, or None if it has no forecast."""

@@ -16,12 +16,10 @@ from yolov8b_star.config import Config, SimConfig
 from yolov8b_star.geometry import transform, unit
 from yolov8b_star.harvest.stack import make_detector, make_localizer
 from yolov8b_star.sim import camera
-from yolov8b_star.sim.meshes import dress
-from yolov8b_star.sim.orchard import plant, stream
+from yolov8b_star.sim.filming import Film
+from yolov8b_star.sim.orchard import plant
 from yolov8b_star.sim.pickable import MIN_VISIBLE, outlines, visible_shares
-from yolov8b_star.sim.raster import Light, Renderer
 from yolov8b_star.sim.station import BASE_FROM_CAMERA, choose_stations, in_range
-from yolov8b_star.sim.world import LinearPhysics, World
 from yolov8b_star.values import ArmState, Array, Detections, Frame, Fruit, Intrinsics
 
 STATIONS, FRAMES, SETTLING_FRAMES = 2, 36, 15
@@ -67,20 +65,13 @@ def bench_localize(weights: Path | None, scenarios: Sequence[SimConfig]) -> dict
 def film(scenario: SimConfig, arm: Arm, lens: Intrinsics, stations: int) -> Iterator[Iterable[Shot]]:
     """For each station, the frames that its camera takes of the swaying tree while the arm waits."""
     orchard = plant(scenario)
-    renderer, noise = Renderer(orchard, dress(orchard), arm), stream(orchard.seed, "camera")
 
     def shots(station: Array) -> Iterator[Shot]:
-        world, radii = World(orchard, arm, station, LinearPhysics(orchard.springs)), orchard.tree.fruit_radii
-        bodies, eye = station @ arm.bodies(world.joints), station @ BASE_FROM_CAMERA
-        for _ in range(FRAMES):
-            world.step()
-            while not camera.is_due(world.ticks):
-                world.step()
-            centres = world.crop.centres
-            picture = renderer.draw(world.boughs, centres, bodies, eye, lens, Light())
-            visible = visible_shares(picture, outlines(transform(np.linalg.inv(eye), centres), radii, lens))
-            frame = camera.sense(world.time, picture.rgb, picture.depth, noise, lens)
-            yield Shot(frame, world.arm_state, transform(np.linalg.inv(station), centres), radii, visible)
+        movie, radii = Film.embedded(orchard, arm, station, lens), orchard.tree.fruit_radii
+        for frame, picture in movie.frames(FRAMES):
+            centres = transform(np.linalg.inv(station), movie.world.crop.centres)
+            boxes = outlines(transform(np.linalg.inv(BASE_FROM_CAMERA), centres), radii, lens)
+            yield Shot(frame, movie.world.arm_state, centres, radii, visible_shares(picture, boxes))
 
     return map(shots, choose_stations(orchard, stations))
 

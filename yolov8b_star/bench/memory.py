@@ -4,7 +4,7 @@ import multiprocessing
 import re
 from pathlib import Path
 
-from yolov8b_star.perception.detector import Detector
+import yolov8b_star
 from yolov8b_star.values import Array
 
 FRAMES = 200
@@ -17,9 +17,13 @@ def peak_memory_mb(weights: Path | None, rgb: Array, threads: int) -> int:
 
 
 def _detect(weights: Path | None, rgb: Array, threads: int) -> int:
-    detector = Detector(weights, threads=threads)
+    detector = yolov8b_star.Detector(weights, threads=threads)
     for _ in range(FRAMES):
         detector(rgb)
-    # `getrusage` would count the parent's peak too.
-    kibibytes = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    return resident_mb("VmHWM")
+
+
+def resident_mb(key: str) -> int:
+    """This process's VmRSS, or its peak, VmHWM. `getrusage` would count the parent's peak too."""
+    kibibytes = re.findall(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[0]
     return round(int(kibibytes) * 1024 / 1e6)

@@ -55,7 +55,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--stations", type=_number(int, 1, 12), default=1, metavar="N", help="stops round the tree; embedded only")
     add("--max-attempts", type=int, metavar="N", help="stop after this many tries (default: when no fruit is left)")
     add("--mount", choices=["eye-to-hand", "eye-in-hand"], help="the camera on the platform (default), or the wrist")
-    add("--forecast", choices=["bilstm", "none"], help="default: bilstm")
+    add("--forecast", type=str.lower, choices=["bilstm", "lstm", "tcn", "envelope", "none"], help="default: bilstm")
     add("--weights", metavar="FILE", help=weights_help)
     add("--calibration", metavar="FILE", help="a hand-eye calibration (default: the simulator's)")
     add("--config", type=Path, metavar="FILE", help="settings, as in config/harvest.yaml")
@@ -119,7 +119,9 @@ def build_parser() -> argparse.ArgumentParser:
     add("--drivers", default="", metavar="NAMESPACE", help="where the camera's topics are, when recording")
     add("--poses", type=_number(int, 6, 500), default=15, metavar="N", help="how many to record (default: 15)")
 
-    add = command("train-sway", "train:train_sway", "Train the sway predictor on simulated branches.", reports=False)
+    add = command("train-sway", "train:train_sway", "Train the sway predictor.", reports=False)
+    add("bags", type=Path, nargs="*", metavar="BAG", help="recordings of canopy/tracks (default: simulated trees)")
+    add("--model", type=str.lower, choices=["bilstm", "lstm", "tcn"], default="bilstm", help="default: bilstm")
     add("--steps", type=_number(int, 10), default=12_000, metavar="N", help="default: 12000")
 
     add = command("render", "simulate:render", "Render generated trees as a labelled data set.", reports=False)
@@ -128,7 +130,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--seed", type=_number(int, 0, 2**30), default=1000, metavar="N", help="the first tree's (default: 1000)")
 
     add = command("bench", "bench:bench", "Measure one stage beside its baselines.", writes=False)
-    add("stage", choices=["detect", "localize"])
+    add("stage", choices=["detect", "localize", "sway", "plan"])
     add("--tree", nargs="+", metavar="NAME_branches.csv", help="measured trees (default: 12 generated ones)")
     add("--seed", type=_number(int, 0, 2**30), default=0, metavar="N", help="the first tree's (default: 0)")
     add("--weights", type=Path, metavar="FILE", help=weights_help)

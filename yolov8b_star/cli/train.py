@@ -10,9 +10,10 @@ from typing import Any
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import new_folder
 from yolov8b_star.network import shipped
+from yolov8b_star.perception.bags import recorded_tracks
 from yolov8b_star.perception.dataset import DataSet
 from yolov8b_star.perception.evaluation import label_names
-from yolov8b_star.training import bilstm
+from yolov8b_star.training import sway
 from yolov8b_star.training.checkpoint import Checkpoint
 from yolov8b_star.training.devices import choose_devices
 from yolov8b_star.training.job import CHECKPOINT_FILE, Job
@@ -109,7 +110,17 @@ def models(arguments: Namespace) -> None:
 
 
 def train_sway(arguments: Namespace) -> None:
-    """Train the sway predictor and write it."""
-    path = new_folder(arguments.out, "train-sway") / "sway.onnx"
-    bilstm.train_sway(arguments.steps, path)
-    print(f"Wrote {path}")
+    """Train a sway predictor and write it."""
+    if arguments.bags and arguments.model != "bilstm":
+        raise HarvestError("recorded tracks fine-tune the shipped BiLSTM; leave out --model")
+    recordings = [recorded_tracks(path) for path in arguments.bags]
+    for path, frames in zip(arguments.bags, recordings, strict=True):
+        if not frames or frames[-1].stamp - frames[0].stamp < sway.MIN_RECORDED_SECONDS:
+            raise HarvestError(f"{path}: holds under {sway.MIN_RECORDED_SECONDS:.0f} s of tracks; record for longer")
+    folder = new_folder(arguments.out, "train-sway")
+    if recordings:
+        before, after = sway.train_on_recordings(recordings, arguments.steps, folder)
+        print(f"Held-out error 0.5 s ahead: {1000 * before:.1f} mm as shipped, {1000 * after:.1f} mm after training")
+    else:
+        sway.train_on_simulation(arguments.model, arguments.steps, folder)
+    print(f"Wrote {folder / 'sway.onnx'}")

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import lru_cache
 
 import numpy as np
 
+from yolov8b_star.arm import Arm
 from yolov8b_star.config import HarvestConfig
 from yolov8b_star.geometry import frame_along, unit
-from yolov8b_star.planning.kernel import path_cost, tool_gaps
+from yolov8b_star.planning.kernel import NO_LIMIT, path_cost, tool_gaps
 from yolov8b_star.planning.planner import Planner
-from yolov8b_star.planning.scene import WOOD_RADIUS, Scene
+from yolov8b_star.planning.scene import Scene
 from yolov8b_star.values import Array, Fruit
 
 STANDOFF = 0.08
@@ -19,7 +20,7 @@ MAX_APPROACH_TURN = 0.6
 MIN_VISIBLE = 0.3
 SAME_FRUIT = 0.035
 """Tries are counted by place, since a fruit may get a new track after the arm has hidden it."""
-DIRECTIONS_TRIED, GOALS = 12, 4
+SOLUTIONS_TRIED, WAYS_COMPARED, GOALS = 4, 16, 4
 SQUEEZE_COST = 100.0
 """Per metre by which a fruit would cut into the margin as it is pulled out."""
 OVERHEAD_SQUEEZE = 0.03
@@ -64,38 +65,52 @@ def rank_fruit(fruits: Sequence[Fruit], tried: Sequence[Array], now: float, sett
 
 def find_approaches(planner: Planner, scene: Scene, fruit: Fruit, joints: Array) -> list[Approach]:
     """The few least risky ways in to a fruit that the whole arm can follow."""
-    body, field = planner.prepare(scene, joints, target=fruit)
-    shoulder = planner.arm.chain.parent_from_joint[0, :3, 3]
-    directions = APPROACH_FAN @ frame_along(fruit.centre - shoulder).T
+    body, field, _ = planner.margins(scene, joints, target=fruit)
+    directions = APPROACH_FAN @ frame_along(fruit.centre - planner.arm.chain.parent_from_joint[0, :3, 3]).T
     touches = fruit.centre - directions * fruit.diameter / 2
-    tool_length = np.linalg.norm(np.diff(body.ends[body.first_tool], axis=0))
-    gaps = tool_gaps(field, np.hstack([touches, -directions * (tool_length + STANDOFF)]), body.radii[body.first_tool])
-    # On the way out the fruit itself needs room, and its stalk zone is no longer an excuse.
-    solid = field._replace(
-        ignored_by_tool=field.ignored_by_tool & (field.radii > planner.settings.margin + 2 * WOOD_RADIUS)
-    )
-    exits = np.hstack([touches, -directions * (STANDOFF - fruit.diameter / 2)])
-    squeezes = np.maximum(0, -tool_gaps(solid, exits, fruit.diameter / 2))
-    squeezes += OVERHEAD_SQUEEZE * np.maximum(0, -directions[:, 2])
-    found = []
-    for index in np.argsort(np.where(gaps > 0, squeezes - np.minimum(gaps, 0.02), np.inf), kind="stable")[
-        : min(DIRECTIONS_TRIED, (gaps > 0).sum())
-    ]:
+    tool_length = np.linalg.norm(body.ends[body.first_tool :] - planner.arm.chain.last_from_tip[:3, 3], axis=2).max()
+    shafts = np.hstack([touches, -directions * (tool_length + STANDOFF)])
+    gaps, risks = tool_gaps(field, shafts, body.radii[body.first_tool])
+    squeezes = _squeezes(scene, fruit, directions, planner.settings.margin)
+    found, best_first = [], np.argsort(SQUEEZE_COST * squeezes + planner.settings.risk_weight * risks, kind="stable")
+    for index in best_first[gaps[best_first] > 0]:
         direction, touch = directions[index], touches[index]
-        for outside in planner.aimer.solutions(touch - direction * STANDOFF, direction, joints)[:4]:
+        for outside in planner.aimer.solutions(touch - direction * STANDOFF, direction, joints)[:SOLUTIONS_TRIED]:
             inside = planner.aimer.nearest(touch, direction, outside, MAX_APPROACH_TURN)
-            if inside is not None and (cost := path_cost(body, field, np.array([outside, inside]))) >= 0:
+            if inside is not None and (cost := path_cost(body, field, np.array([outside, inside]), NO_LIMIT)) >= 0:
                 danger = cost / np.linalg.norm(inside - outside) + SQUEEZE_COST * squeezes[index]
                 found.append((danger + 0.6 * np.linalg.norm(outside - joints), Approach(outside, direction)))
+        if len(found) >= WAYS_COMPARED:
+            break
     return [approach for _, approach in sorted(found, key=lambda pair: pair[0])[:GOALS]]
 
 
-def release_goals(planner: Planner, scene: Scene, joints: Array, held_radius: float) -> list[Array]:
-    """The nearest free joints that hold a fruit just above the bin."""
-    body, field = planner.prepare(scene, joints, held_radius=held_radius)
-    rim, goals = planner.arm.bin_rim, []
-    for spot in rim + np.array([(0, 0, RELEASE_HEIGHT), (-0.12, 0.05, RELEASE_HEIGHT), (0.12, 0.05, RELEASE_HEIGHT)]):
-        for direction in _fan([(0, 1), (40, 6)]) @ frame_along(unit(rim) * 0.6 - (0, 0, 1)).T:
-            goals += list(planner.aimer.solutions(spot - direction * held_radius, direction, joints))
-    goals.sort(key=lambda goal: np.linalg.norm(goal - joints))
-    return list(islice((goal for goal in goals if path_cost(body, field, goal[None]) >= 0), GOALS))
+def _squeezes(scene: Scene, fruit: Fruit, directions: Array, margin: float) -> Array:
+    """How far a fruit would cut into the margin of other things as it is pulled out against each direction."""
+    radius, offsets = fruit.diameter / 2, scene.centres - fruit.centre
+    near = (np.einsum("ni,ni->n", offsets, offsets) < (STANDOFF + 3 * radius) ** 2) & (scene.tracks != fruit.track)
+    offsets = offsets[near]
+    along = -offsets @ directions.T
+    passing = along.clip(radius, STANDOFF)
+    distances = np.sqrt(np.maximum((offsets**2).sum(axis=1)[:, None] - 2 * along * passing + passing**2, 0))
+    squeezes = (radius + margin + scene.radii[near, None] - distances).max(axis=0, initial=0)
+    return squeezes + OVERHEAD_SQUEEZE * np.maximum(0, -directions[:, 2])
+
+
+def release_goals(planner: Planner, joints: Array, held_radius: float) -> Array:
+    """Joints that hold a fruit just above the bin, nearest first."""
+    goals = np.vstack(
+        [planner.aimer.solutions(spot - way * held_radius, way, joints) for spot, way in _releases(planner.arm)]
+    )
+    return goals[np.argsort(np.linalg.norm(goals - joints, axis=1))]
+
+
+@lru_cache(1)
+def _releases(arm: Arm) -> list[tuple[Array, Array]]:
+    """Places for a fruit's centre, each with a direction for the tool."""
+    assert arm.bin_rim is not None
+    spots = arm.bin_rim + np.array(
+        [(0, 0, RELEASE_HEIGHT), (-0.12, 0.05, RELEASE_HEIGHT), (0.12, 0.05, RELEASE_HEIGHT)]
+    )
+    ways = _fan([(0, 1), (40, 6)]) @ frame_along(unit(arm.bin_rim) * 0.6 - (0, 0, 1)).T
+    return [(spots[number % 3], way) for number, way in enumerate(ways)]

@@ -1,15 +1,16 @@
 """The pick cycle. It does no I/O and never sleeps: it is given the time and observations, and returns commands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from yolov8b_star.config import HarvestConfig
+from yolov8b_star.errors import HarvestError
 from yolov8b_star.harvest.choice import Approach, find_approaches, rank_fruit, release_goals
 from yolov8b_star.harvest.log import Attempt
 from yolov8b_star.harvest.moves import Moves, Steps, View
-from yolov8b_star.planning.planner import Plan, Planner
+from yolov8b_star.planning.planner import Failure, Plan, Planner
 from yolov8b_star.trajectory import Trajectory
 from yolov8b_star.values import ArmState, Array, Fruit
 
@@ -41,7 +42,13 @@ class Harvester:
     """
 
     def __init__(self, planner: Planner, settings: HarvestConfig) -> None:
+        if planner.arm.bin_rim is None or not planner.arm.has_round_tool:
+            raise HarvestError("to harvest, the URDF needs a link bin_rim, and a tool_tip on the last joint's axis")
         self._planner, self._settings = planner, settings
+        self.errand: tuple[Array, Array] | None = None
+        """A point and a direction to take the cup to, once the pick in progress is done."""
+        self.waiting = False
+        """Set by an errand. Only further errands are run until it is cleared."""
         self.paused = self.done = False
         self.activity = "waiting for the camera and the arm"
         self.path: Trajectory | None = None
@@ -65,6 +72,7 @@ class Harvester:
             moves.motion.brake(now)
         elif not self.done:
             self.done = next(self._cycle, True) is True
+        self.path = moves.path
         return Command(moves.motion.piece(now), self._suction, self._finished, moves.thought, moves.plan_time)
 
     def abandon(self) -> Attempt | None:
@@ -75,6 +83,7 @@ class Harvester:
         self.activity = "looking"
         yield from self._moves.wait(LOOK_TIME)
         while len(self._tried) < (self._settings.max_attempts or np.inf):
+            yield from self._run_errands()
             choice = (yield from self._choose()) or (yield from self._look_again(home))
             if choice is None:
                 break
@@ -86,14 +95,27 @@ class Harvester:
             yield from self._moves.wait(RELEASE_TIME)
             self._finished = self._record("missed" if cause else "picked", cause)
         self.activity = "folding"
-        yield from self._go(lambda: [home])
+        yield from self._go([home])
         self.activity = "finished"
+
+    def _run_errands(self) -> Steps[None]:
+        while self.errand or self.waiting:
+            if self.errand:
+                goals = self._planner.aimer.solutions(*self.errand, self._moves.state.joints)
+                self.errand, self.waiting, self.activity = None, True, "going to the goal"
+                plan = yield from self._moves.plan(goals)
+                if isinstance(plan, Failure):
+                    self.activity = f"waiting: {plan.value}"
+                else:
+                    arrived = (yield from self._go(goals, plan=plan)) is not None
+                    self.activity = "waiting at the goal" if arrived else "waiting: the way to the goal is blocked"
+            yield
 
     def _pick(self, fruit: Fruit, ways: Sequence[Approach], plan: Plan) -> Steps[str | None]:
         """Take one fruit to the bin. Returns why that failed, if it did."""
         moves, radius = self._moves, round(fruit.diameter / 2, 3)
         self.activity = "reaching"
-        reached = yield from self._go(lambda: [way.joints for way in ways], plan=plan)
+        reached = yield from self._go([way.joints for way in ways], plan=plan)
         if reached is None:
             return "path blocked"
         self.activity, self._suction = "grasping", True
@@ -103,9 +125,7 @@ class Harvester:
         if cause or not moves.state.holding:
             return cause or "slipped while detaching"
         self.activity = "carrying"
-        released = yield from self._go(
-            lambda: release_goals(self._planner, moves.view.scene, moves.state.joints, radius), radius
-        )
+        released = yield from self._go(release_goals(self._planner, moves.state.joints, radius), radius)
         if released is None:
             return "no path to the bin"
         return None if moves.state.holding else "dropped on the way"
@@ -117,7 +137,7 @@ class Harvester:
         for fruit in rank_fruit(moves.view.fruits, self._tried, moves.now, self._settings):
             if fruit.track not in self._set_aside:
                 ways = find_approaches(self._planner, moves.view.scene, fruit, moves.state.joints)
-                if ways and (plan := (yield from moves.plan([way.joints for way in ways]))):
+                if ways and isinstance(plan := (yield from moves.plan([way.joints for way in ways])), Plan):
                     return fruit, ways, plan
                 self._set_aside[fruit.track] = moves.now + SET_ASIDE_TIME
                 yield
@@ -126,23 +146,21 @@ class Harvester:
     def _look_again(self, home: Array) -> Steps[tuple[Fruit, list[Approach], Plan] | None]:
         """Take the arm out of the canopy, and give every fruit one more chance."""
         self.activity = "looking"
-        yield from self._go(lambda: [home])
+        yield from self._go([home])
         yield from self._moves.wait(LOOK_TIME)
         self._set_aside.clear()
         return (yield from self._choose())
 
     def _go(
-        self, goals: Callable[[], list[Array]], held_radius: float = 0.0, plan: Plan | None = None
+        self, goals: Sequence[Array] | Array, held_radius: float = 0.0, plan: Plan | Failure | None = None
     ) -> Steps[int | None]:
-        """Reach one of the goals and say which, planning again whenever the arm has had to stop."""
+        """Reach one of the goals and say which. Whenever there is no way on, wait for the canopy and try again."""
         for _ in range(REPLANS):
-            plan = plan or (yield from self._moves.plan(goals(), held_radius))
-            if plan:
-                self.path = plan.trajectory
-                if (yield from self._moves.travel(plan, held_radius)):
-                    return plan.goal
-            else:
+            plan = plan or (yield from self._moves.plan(goals, held_radius))
+            if not isinstance(plan, Plan):
                 yield from self._moves.wait(RETRY_TIME)
+            elif (reached := (yield from self._moves.travel(plan, goals, held_radius))) is not None:
+                return reached
             plan = None
         return None
 

@@ -66,8 +66,8 @@ class Motion:
         self.divert(trajectory.later(now + LEAD - trajectory.times[0]), now)
 
     def divert(self, trajectory: Trajectory, now: float) -> None:
-        """Switch to a trajectory that starts from the plan's state at `now + LEAD`."""
-        self.plan = join(cut(self.plan, now - LEAD, now + LEAD), trajectory)
+        """Switch to a trajectory that starts from the plan's state, at `now + LEAD` or later."""
+        self.plan = join(cut(self.plan, now - LEAD, trajectory.times[0]), trajectory)
         self.interrupted, self._is_new = False, True
 
     def brake(self, now: float) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from yolov8b_star.harvest.choice import MAX_APPROACH_TURN, STANDOFF, Approach
 from yolov8b_star.harvest.motion import LEAD, Motion
-from yolov8b_star.planning.planner import Plan, Planner
+from yolov8b_star.planning.planner import Failure, Plan, Planner
 from yolov8b_star.planning.scene import Scene
 from yolov8b_star.planning.timing import time_path
 from yolov8b_star.trajectory import Trajectory
@@ -28,8 +28,9 @@ FIRST_GAP, LAST_GAP = 0.004, -0.002
 """The cup waits this far from the fruit's surface, closing in until the timeout."""
 MAX_DRIFT = 0.07
 TWIST, PULL = np.radians(72), 0.038
-CORNER_SPACING = 0.08
-"""A looser spline round the corner between twist and pull would first push the fruit into the tree."""
+SOON, SOON_AHEAD = 0.5, 0.4
+"""The next SOON of a move is checked against the forecast for SOON_AHEAD after the image."""
+THINKING_TIME = 0.07
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,10 @@ class View:
     def scene(self) -> Scene:
         return Scene.of(self.canopy, self.fruits, self.forecast)
 
+    @cached_property
+    def scene_soon(self) -> Scene:
+        return Scene.of(self.canopy, self.fruits, self.forecast, SOON_AHEAD)
+
 
 class Moves:
     """Moves the arm. The owner refreshes `now`, `state` and `view` before resuming a generator."""
@@ -54,6 +59,7 @@ class Moves:
         self.thought = False
         """Set by planning. The generator then yields, to learn the time before it moves."""
         self.plan_time: float | None = None
+        self.path: Trajectory | None = None
 
     def wait(self, seconds: float) -> Steps[None]:
         end = self.now + seconds
@@ -65,29 +71,50 @@ class Moves:
         while not self.motion.is_settled(self.state.stamp):
             yield
 
-    def plan(self, goals: Sequence[Array], held_radius: float = 0.0) -> Steps[Plan | None]:
+    def plan(self, goals: Sequence[Array] | Array, held_radius: float = 0.0) -> Steps[Plan | Failure]:
         """Plan from the measured state."""
+        return (yield from self._plan(self.state.joints, None, goals, held_radius))
+
+    def travel(self, plan: Plan, goals: Sequence[Array] | Array, held_radius: float = 0.0) -> Steps[int | None]:
+        """Follow a plan, checking the rest of it against each new view, and changing it on the move if need be.
+
+        Returns the goal that was reached, or None if the arm had to stop short.
+        """
+        if np.abs(plan.trajectory.positions[0] - self.state.joints).max() > 0.01:
+            return None
+        self.motion.start(plan.trajectory, self.now)
+        checked, self.path = self.view, plan.trajectory
+        while not self.motion.is_settled(self.state.stamp):
+            if self.view.forecast is not checked.forecast and not self.motion.interrupted:
+                checked, soon = self.view, self.now + SOON
+                if not self._is_clear(self.motion.plan, checked.scene_soon, self.now, soon, held_radius=held_radius):
+                    self.motion.brake(self.now)
+                elif not self._is_clear(self.motion.plan, checked.scene, soon, np.inf, held_radius=held_radius):
+                    plan = (yield from self._change_course(goals, held_radius)) or plan
+            yield
+        return None if self.motion.interrupted else plan.goal
+
+    def _change_course(self, goals: Sequence[Array] | Array, held_radius: float) -> Steps[Plan | None]:
+        """Plan from the state that the arm will be in when the new plan can take over; brake if there is none."""
+        takeover = self.now + THINKING_TIME + LEAD
+        plan = yield from self._plan(*self.motion.plan.sample(takeover), goals, held_radius)
+        if isinstance(plan, Failure) or self.now + LEAD > takeover or self.motion.interrupted:
+            self.motion.brake(self.now)
+            return None
+        self.motion.divert(plan.trajectory.later(takeover - plan.trajectory.times[0]), self.now)
+        self.path = plan.trajectory
+        return plan
+
+    def _plan(
+        self, joints: Array, velocity: Array | None, goals: Sequence[Array] | Array, held_radius: float
+    ) -> Steps[Plan | Failure]:
         began = time.perf_counter()
-        plan = self.planner.plan(self.view.scene, self.state.joints, goals, held_radius)
+        plan = self.planner.plan(self.view.scene, joints, goals, held_radius, velocity, escape=True)
         if plan:
             self.plan_time = time.perf_counter() - began
         self.thought = True
         yield
         return plan
-
-    def travel(self, plan: Plan, held_radius: float = 0.0) -> Steps[bool]:
-        """Follow a plan, checking the rest of it against each new view. False if the arm had to stop short."""
-        if np.abs(plan.trajectory.positions[0] - self.state.joints).max() > 0.01:
-            return False
-        self.motion.start(plan.trajectory, self.now)
-        checked = self.view
-        while not self.motion.is_settled(self.state.stamp):
-            if self.view.forecast is not checked.forecast and not self.motion.interrupted:
-                checked = self.view
-                if not self._is_clear(self.motion.plan, held_radius=held_radius):
-                    self.motion.brake(self.now)
-            yield
-        return not self.motion.interrupted
 
     def approach(self, fruit: Fruit, way: Approach) -> Steps[str | None]:
         """Close in on a fruit, steering to where each new forecast puts it. Returns what went wrong, if anything."""
@@ -122,7 +149,7 @@ class Moves:
             waypoints = [self._twisted(inside, pulled), outside := self._twisted(inside, outside)]
         while True:
             path = np.array([self.state.joints, *waypoints])
-            self.motion.start(time_path(self.planner.arm, path, self.planner.limits, CORNER_SPACING), self.now)
+            self.motion.start(time_path(self.planner.arm, path, self.planner.limits), self.now)
             yield from self.settle()
             if not self.motion.interrupted:
                 return
@@ -146,15 +173,23 @@ class Moves:
                 np.array([start, start + duration]), np.array([joints, goal]), np.array([velocities, 0 * goal])
             )
             if limits.excess(self.planner.arm, curve) <= 1.05:
-                is_clear = self._is_clear(curve, target)
+                is_clear = self._is_clear(curve, self.view.scene_soon, start, np.inf, target)
                 if is_clear:
                     self.motion.divert(curve, self.now)
                 return is_clear
         return False
 
-    def _is_clear(self, trajectory: Trajectory, target: Fruit | None = None, held_radius: float = 0.0) -> bool:
-        """Whether the rest of a move touches nothing. The margin is there to be used up by what is learned later."""
-        body, field = self.planner.prepare(
-            self.view.scene, trajectory.sample(self.now)[0], target, held_radius, margin=0.0
-        )
-        return self.planner.is_clear(body, field, trajectory, max(self.now, trajectory.times[0]))
+    def _is_clear(
+        self,
+        trajectory: Trajectory,
+        scene: Scene,
+        since: float,
+        until: float,
+        target: Fruit | None = None,
+        held_radius: float = 0.0,
+    ) -> bool:
+        """Whether a part of a move touches nothing. The margin is there to be used up by what is learned later."""
+        if since >= trajectory.end:
+            return True
+        margins = self.planner.margins(scene, trajectory.sample(self.now)[0], target, held_radius, bare=True)
+        return self.planner.is_clear(margins, trajectory, since, until)

@@ -10,7 +10,11 @@ if TYPE_CHECKING:
     from yolov8b_star.arm import Arm
     from yolov8b_star.perception.detector import Detector
     from yolov8b_star.perception.localizer import Localizer
+    from yolov8b_star.planning.planner import Planner
     from yolov8b_star.sway.predictor import SwayPredictor
+
+FORECASTERS = {"bilstm": "bilstm", "lstm": "lstm", "tcn": "tcn", "envelope": "mean", "none": "hold"}
+"""The predictor's method for each value of `sway.forecast`."""
 
 
 def make_detector(config: Config, threads: int) -> "Detector":
@@ -25,4 +29,9 @@ def make_localizer(config: Config, mount: CameraMount, arm: "Arm") -> "Localizer
 
 
 def make_predictor(config: Config) -> "SwayPredictor":
-    return yolov8b_star.SwayPredictor(config.sway.weights, hold=config.sway.forecast == "none")
+    return yolov8b_star.SwayPredictor(config.sway.weights, method=FORECASTERS[config.sway.forecast])
+
+
+def make_planner(config: Config, arm: "Arm", repeatable: bool = False) -> "Planner":
+    margin = config.planner.margin + config.sway.envelope * (config.sway.forecast == "envelope")
+    return yolov8b_star.Planner(arm, config.planner.model_copy(update={"margin": margin}), repeatable)

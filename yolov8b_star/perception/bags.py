@@ -1,4 +1,4 @@
-"""A camera's frames from a ROS 2 bag, read without ROS."""
+"""A camera's frames, or the localizer's tracks, from a ROS 2 bag, read without ROS."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -14,10 +14,13 @@ from rosbags.typesys import Stores, get_typestore
 
 from yolov8b_star.errors import HarvestError, UnreadableError
 from yolov8b_star.perception.camera_messages import DEPTH_ENCODINGS, SLOP, seconds
+from yolov8b_star.perception.clouds import read_tracks
+from yolov8b_star.values import Tracks
 
 IMAGE, COMPRESSED, INFO = (f"sensor_msgs/msg/{name}" for name in ("Image", "CompressedImage", "CameraInfo"))
 BACKLOG = 30
 """How many later frames may be recorded before an image's partner."""
+MAX_TRACK_FRAMES = 110_000
 _TYPES = get_typestore(Stores.ROS2_JAZZY)
 
 
@@ -26,13 +29,14 @@ class Bag:
 
     def __init__(self, path: Path, colour_topic: str | None, depth_topic: str | None) -> None:
         self._path = path
-        with self._opened() as reader:
+        with _opened(self._path) as reader:
             topics = {
                 name: topic
                 for name, topic in reader.topics.items()
                 if topic.msgtype in (IMAGE, COMPRESSED, INFO) and topic.msgcount
             }
-            firsts = {name: next(self._read(reader, [name]))[1] for name in topics}
+            duration = reader.duration * 1e-9
+            firsts = {name: next(_read(reader, [name]))[1] for name in topics}
         infos = {name: firsts.pop(name) for name, topic in topics.items() if topic.msgtype == INFO}
         depths = [name for name, image in firsts.items() if image.encoding in DEPTH_ENCODINGS]
         colours = [name for name in firsts if name not in depths]
@@ -49,7 +53,7 @@ class Bag:
             self.info = infos[max(fitting, key=len)]
             if "rect" in self._colour:  # Rectified images follow the projection matrix, and have no distortion.
                 self.info.k, self.info.d = self.info.p.reshape(3, 4)[:, :3].ravel(), np.zeros(0)
-        self.rate = self.length / max(self._duration, 1e-3)
+        self.rate = self.length / max(duration, 1e-3)
 
     def __iter__(self) -> Iterator[tuple[Any, Any | None]]:
         waiting: deque[Any] = deque()
@@ -59,8 +63,8 @@ class Bag:
             stamp = seconds(colour.header.stamp)
             return next((depth for depth in depths if abs(seconds(depth.header.stamp) - stamp) < SLOP), None)
 
-        with self._opened() as reader:
-            for topic, image in self._read(reader, [self._colour, self._depth]):
+        with _opened(self._path) as reader:
+            for topic, image in _read(reader, [self._colour, self._depth]):
                 (waiting if topic == self._colour else depths).append(image)
                 while waiting and (not self._depth or len(waiting) > BACKLOG or partner(waiting[0])):
                     yield waiting[0], partner(waiting.popleft())
@@ -76,25 +80,36 @@ class Bag:
             raise UnreadableError(f"{self._path}: has {len(choices) or 'no'} such {what} image topics; {advice}")
         return choices[0]
 
-    @contextmanager
-    def _opened(self) -> Iterator[Reader]:
-        try:
-            with Reader(self._path) as reader:
-                self._duration = reader.duration * 1e-9
-                yield reader
-        except HarvestError:
-            raise
-        except Exception as error:  # Each storage and compression library has errors of its own.
-            raise UnreadableError(
-                f"{self._path}: not a readable ROS 2 bag ({error}); copy it again, or mend it with "
-                "`mcap recover` or `ros2 bag reindex`"
-            ) from None
 
-    @staticmethod
-    def _read(reader: Reader, topics: Sequence[str | None]) -> Iterator[tuple[str, Any]]:
-        for connection, _, data in reader.messages([each for each in reader.connections if each.topic in topics]):
-            message = _TYPES.deserialize_cdr(data, connection.msgtype)
-            yield connection.topic, _unpacked(message) if connection.msgtype == COMPRESSED else message
+def recorded_tracks(path: Path) -> list[Tracks]:
+    """The frames on a bag's `canopy/tracks` topic."""
+    with _opened(path) as reader:
+        topics = {name: topic.msgcount for name, topic in reader.topics.items() if name.endswith("canopy/tracks")}
+        if len(topics) != 1:
+            raise UnreadableError(f"{path}: has {len(topics) or 'no'} canopy/tracks topics; record one localizer's")
+        if sum(topics.values()) > MAX_TRACK_FRAMES:
+            raise UnreadableError(f"{path}: over the limit of {MAX_TRACK_FRAMES} frames of tracks; record less")
+        return [read_tracks(message) for _, message in _read(reader, list(topics))]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Reader]:
+    try:
+        with Reader(path) as reader:
+            yield reader
+    except HarvestError:
+        raise
+    except Exception as error:  # Each storage and compression library has errors of its own.
+        raise UnreadableError(
+            f"{path}: not a readable ROS 2 bag ({error}); copy it again, or mend it with "
+            "`mcap recover` or `ros2 bag reindex`"
+        ) from None
+
+
+def _read(reader: Reader, topics: Sequence[str | None]) -> Iterator[tuple[str, Any]]:
+    for connection, _, data in reader.messages([each for each in reader.connections if each.topic in topics]):
+        message = _TYPES.deserialize_cdr(data, connection.msgtype)
+        yield connection.topic, _unpacked(message) if connection.msgtype == COMPRESSED else message
 
 
 def _unpacked(message: Any) -> SimpleNamespace:

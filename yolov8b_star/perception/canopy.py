@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numba import njit
 
+from yolov8b_star.perception.spreading import spread_over
 from yolov8b_star.perception.surfaces import outside
 from yolov8b_star.values import FREE_CELL, Array, Canopy
 
@@ -13,12 +14,17 @@ HIT, MISS, SURE, MOST = 2, 1, 5, 30
 """Evidence gained and lost in a frame, the amount that makes an obstacle, and its ceiling."""
 SURFACE_DEPTH = 0.035
 """A voxel is hidden only if something lies this far in front. Nearer, it is depth noise behind a surface."""
+SETTLED = 10
+"""A track seen this often has an average worth using."""
 FREE_PERIOD = 4
 """Each frame looks at one of this many parts of the unseen space."""
 
 
 class CanopyMap:
-    """Voxels gain evidence when hit, lose it when seen through, and keep it while hidden."""
+    """Voxels gain evidence when hit, lose it when seen through, and keep it while hidden.
+
+    The map is of the tree at rest: the sway of the tracks nearby is taken out of each hit.
+    """
 
     def __init__(self, radius: float) -> None:
         self._radius = radius
@@ -30,22 +36,21 @@ class CanopyMap:
         self._free = np.empty((0, 3), np.float32)
         self._frames = 0
 
-    def update(self, hits: Array, look_past: Callable[[Array], Array]) -> None:
-        """Add a frame's hard points."""
-        self._points, evidence, was_hit = _merge(self._points, self._evidence, hits, self._slots, self._radius)
-        change = np.where(was_hit, HIT, -MISS * (look_past(self._points) > -SURFACE_DEPTH))
-        self._evidence = np.minimum(evidence + change, MOST)
-        turn = self._frames % FREE_PERIOD
+    def update(self, hits: Array, seen: Array, fruit: Array, look_past: Callable[[Array], Array]) -> Canopy:
+        """Add a frame's hard points, given its tracks, and forget what is inside `fruit`: rows of centre and radius."""
+        settled = seen[seen["sightings"] >= SETTLED]
+        places, offsets = np.ascontiguousarray(settled["average"]), settled["measured"] - settled["average"]
+        hits = hits - spread_over(hits, places, offsets)
+        points, evidence, was_hit = _merge(self._points, self._evidence, hits, self._slots, self._radius)
+        swayed = points + spread_over(points, places, offsets)
+        evidence = np.minimum(evidence + np.where(was_hit, HIT, -MISS * (look_past(swayed) > -SURFACE_DEPTH)), MOST)
+        kept = (evidence > 0) & outside(swayed, fruit, np.zeros(len(points)))
+        self._points, self._evidence = points.compress(kept, axis=0), evidence[kept]
+        turn, self._frames = self._frames % FREE_PERIOD, self._frames + 1
         empty = look_past(self._unseen[turn]) > FREE_CELL / 2
         if empty.any():
             self._free = np.vstack([self._free, self._unseen[turn].compress(empty, axis=0)], dtype=np.float32)
             self._unseen[turn] = self._unseen[turn].compress(~empty, axis=0)
-        self._frames += 1
-
-    def without(self, fruit: Array) -> Canopy:
-        """The map, having forgotten what lies inside `fruit`, rows of centre and radius."""
-        kept = (self._evidence > 0) & outside(self._points, fruit, np.zeros(len(self._points)))
-        self._points, self._evidence = self._points.compress(kept, axis=0), self._evidence[kept]
         return Canopy(self._points.compress(self._evidence >= SURE, axis=0), self._free)
 
 

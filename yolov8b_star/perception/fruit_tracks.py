@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 
 from yolov8b_star.geometry import unit
 from yolov8b_star.perception.centres import MIN_BELIEF, Sighter, are_repeats, are_sound, as_fruits, beliefs
+from yolov8b_star.perception.spreading import as_sightings
 from yolov8b_star.values import Array, Fruit
 
 GATE = 0.045
@@ -60,10 +61,10 @@ class FruitTracker:
         covariances = shown["covariance"] + shown["wander"] + sighter.calibration_covariances(shown["centre"])
         return as_fruits(shown["id"].tolist(), shown, covariances, shown["seen_at"])
 
-    def measured(self) -> tuple[Array, Array]:
-        """The ids and unfiltered centres of the reported fruit that the last frame showed."""
+    def measured(self) -> Array:
+        """The reported fruit that the last frame showed, unfiltered, as rows of `spreading.SIGHTING`."""
         seen = (self._tracks["reported"] > 0) & (self._tracks["seen_at"] == self._stamp)
-        return self._tracks["id"][seen], self._tracks["measured"][seen]
+        return as_sightings(self._tracks[seen])
 
     def forget_near(self, point: Array, distance: float) -> None:
         """Drop the fruit that the cup has taken."""

@@ -36,13 +36,13 @@ class KnockCheck:
         self._arm, self._mount, self._max_turn = arm, mount, max_turn
         along, around = (np.arange(SPOTS_PER_TUBE) + 0.5) / SPOTS_PER_TUBE - 0.5, np.arange(SPOTS_PER_TUBE) * 2.399963
         normals = np.column_stack([np.cos(around), np.sin(around), 0 * around, 0 * around])
-        tubes = [shape for shape in arm.shapes if not shape.is_box]
+        tubes = [shape for shape in arm.shapes if shape.is_exact and not shape.is_box]
         points = [
             tube.size[0] * normals + np.outer(along * tube.size[1], (0, 0, 1, 0)) + (0, 0, 0, 1) for tube in tubes
         ]
-        self._bodies = np.array([tube.body for tube in tubes])
-        self._body_from_tubes = np.array([tube.body_from_shape for tube in tubes])
-        self._points, self._normals = np.array(points)[..., :3].copy(), normals[:, :3].copy()
+        self._bodies = np.array([tube.body for tube in tubes], int)
+        self._body_from_tubes = np.reshape([tube.body_from_shape for tube in tubes], (-1, 4, 4))
+        self._points, self._normals = np.reshape(points, (-1, SPOTS_PER_TUBE, 4))[..., :3].copy(), normals[:, :3].copy()
         self._last: tuple[float, Array] | None = None
         self._doubted_for, self._frames = 0.0, 0
         self._first_turns: list[Array] = []

@@ -68,15 +68,19 @@ class Localizer:
         view = (frame.depth, kinds, frame.intrinsics.pinhole, np.linalg.inv(base_from_camera))
         look_past = partial(surfaces.look_past, *view)
 
-        def map_wood(spheres: Array) -> tuple[Array, Array]:
-            self._check_for_knock(frame, kinds, state, base_from_camera)
-            grey = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY)
-            self._check_for_jolt(frame, grey, kinds, base_from_camera)
-            wood, is_wood = surfaces.wood_of(points, pixels, kinds, spheres)
-            self._map.update(wood, look_past)
-            return self._wood.update(frame, grey, is_wood, base_from_camera)
+        grey = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY)
 
-        wood = _SECOND_CORE.submit(map_wood, self._spheres)  # With the fruit where the last frame had them.
+        def follow_wood(spheres: Array) -> Array:
+            hits, is_wood = surfaces.wood_of(points, pixels, kinds, spheres)
+            self._wood.update(frame, grey, is_wood, base_from_camera)
+            return hits
+
+        def check_camera() -> None:
+            self._check_for_knock(frame, kinds, state, base_from_camera)
+            self._check_for_jolt(frame, grey, kinds, base_from_camera)
+
+        wood = _SECOND_CORE.submit(follow_wood, self._spheres)  # With the fruit where the last frame had them.
+        checked = _SECOND_CORE.submit(check_camera)
         farthest = self._radius + float(np.linalg.norm(base_from_camera[:3, 3]))
         sighter = Sighter(frame, kinds, base_from_camera, self._mount.error, farthest)
         boxed = sighter.in_boxes(detections, self._crop)
@@ -84,8 +88,11 @@ class Localizer:
         boxed = boxed[are_sound(boxed) & self._may_hang_at(boxed["centre"]) & ~is_held]
         fruits = self._fruit.update(sighter, boxed[~are_repeats(boxed["centre"], boxed["diameter"])], look_past)
         self._spheres = np.array([(*fruit.centre, fruit.diameter / 2 + FRUIT_SKIN) for fruit in fruits]).reshape(-1, 4)
-        tracks = Tracks(frame.stamp, *map(np.concatenate, zip(self._fruit.measured(), wood.result(), strict=True)))
-        return Percept(fruits, tracks, self._map.without(self._spheres))
+        hits = wood.result()
+        seen = np.concatenate([self._fruit.measured(), self._wood.measured()])
+        canopy = self._map.update(hits, seen, self._spheres, look_past)
+        checked.result()
+        return Percept(fruits, Tracks(frame.stamp, seen["id"], seen["measured"]), canopy)
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that the first real frame is as quick as the rest."""
@@ -109,5 +116,5 @@ class Localizer:
         return tuple(map(np.concatenate, zip(upper.result(), lower, strict=True)))
 
     def _may_hang_at(self, centres: Array) -> Array:
-        x, y, z = (centres - self._arm.bin_rim).T
+        x, y, z = (centres - (np.inf if self._arm.bin_rim is None else self._arm.bin_rim)).T
         return (np.linalg.norm(centres, axis=1) < self._radius) & ((z > 0) | (np.hypot(x, y) > BIN_RADIUS))

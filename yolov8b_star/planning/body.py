@@ -4,31 +4,47 @@ import numpy as np
 
 from yolov8b_star.arm import JOINT_COUNT, Arm
 from yolov8b_star.geometry import transform
-from yolov8b_star.planning.kernel import Body, pair_gaps
+from yolov8b_star.planning.kernel import PLATFORM, SPHERES, Body, robot_gaps
 
 HELD_TOLERANCE = 0.005
 """How much larger than measured a held fruit is taken to be."""
+ROBOT_MARGIN = 0.005
+TRIALS, ALWAYS = 200, 0.9
+"""Parts that touch in this share of random states are neighbours, whose capsules overlap by design."""
 
 
-def build_body(arm: Arm, floor: float, held_radius: float = 0.0) -> Body:
-    """The arm's capsules, and one more for a fruit in the cup if `held_radius` is given."""
-    chain = arm.chain
+def build_body(arm: Arm, floor: float, holding: bool) -> Body:
+    """The arm's capsules. If `holding`, the last is a fruit in the cup, whose size `with_fruit` sets."""
+    chain, tip = arm.chain, arm.chain.last_from_tip[:3, 3]
     bodies, ends, radii = chain.capsule_bodies, chain.capsule_ends, chain.capsule_radii
-    first_tool = int(np.linalg.norm(ends - chain.last_from_tip[:3, 3], axis=2).min(axis=1).argmin())
-    if held_radius:
-        centre = transform(chain.last_from_tip, np.array([0, 0, held_radius]))
-        bodies, ends = np.append(bodies, JOINT_COUNT), np.vstack([ends, [[centre, centre]]])
-        radii = np.append(radii, held_radius + HELD_TOLERANCE)
+    last = np.flatnonzero(bodies == JOINT_COUNT)
+    first_tool = int(last[np.linalg.norm(ends[last] - tip, axis=2).min(axis=1).argmin()]) if len(last) else len(radii)
+    if holding:  # Until then it is a line on which any fruit's centre lies, which bounds its levers.
+        line = transform(chain.last_from_tip, np.array([[0, 0, 0.02], [0, 0, 0.15]]))
+        bodies, ends, radii = np.append(bodies, JOINT_COUNT), np.vstack([ends, [line]]), np.append(radii, 0.0)
     links = np.linalg.norm(chain.parent_from_joint[:, :3, 3], axis=1)
     levers = np.zeros((len(radii), JOINT_COUNT))
     for capsule, body in enumerate(bodies):
         for joint in range(body):
             own = ends[capsule, :, :2] if joint == body - 1 else ends[capsule]
             levers[capsule, joint] = np.linalg.norm(own, axis=1).max() + links[joint + 1 : body].sum()
-    pairs = np.argwhere(bodies - bodies[:, None] >= 2)
-    candidate = Body(chain.parent_from_joint, bodies, ends, radii, levers, first_tool, pairs, arm.boxes, floor)
-    # Neighbouring housings whose distance no joint can change need no check.
-    gaps = np.array(
-        [pair_gaps(candidate, joints) for joints in np.random.default_rng(0).uniform(-np.pi, np.pi, (8, JOINT_COUNT))]
-    )
-    return candidate._replace(pairs=pairs[np.ptp(gaps, axis=0) > 1e-6])
+    moving = np.flatnonzero(levers.any(axis=1))[::-1]
+    checks = np.array(
+        [(capsule, other) for other in (SPHERES, PLATFORM) for capsule in moving]
+        + [(capsule, other) for capsule in moving for other in np.flatnonzero(bodies <= bodies[capsule] - 2)],
+        int,
+    ).reshape(-1, 2)
+    first_joints = np.where(checks[:, 1] < 0, 0, bodies[checks[:, 1].clip(0)])
+    levers = levers[checks[:, 0]] * (np.arange(JOINT_COUNT) >= first_joints[:, None])
+    body = Body(chain.parent_from_joint, bodies, ends, radii, first_tool, checks, levers, arm.boxes, float(floor))
+    states = np.random.default_rng(0).uniform(arm.lower, arm.upper, (TRIALS, JOINT_COUNT))
+    gaps = np.array([robot_gaps(body, joints) for joints in states])
+    kept = (checks[:, 1] == SPHERES) | ((np.ptp(gaps, axis=0) > 1e-6) & ((gaps < ROBOT_MARGIN).mean(axis=0) < ALWAYS))
+    return body._replace(checks=checks[kept], levers=levers[kept])
+
+
+def with_fruit(body: Body, arm: Arm, radius: float) -> Body:
+    """A body built as `holding`, with a fruit of this radius."""
+    ends, radii = body.ends.copy(), body.radii.copy()
+    ends[-1], radii[-1] = transform(arm.chain.last_from_tip, np.array([0, 0, radius])), radius + HELD_TOLERANCE
+    return body._replace(ends=ends, radii=radii)

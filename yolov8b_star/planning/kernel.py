@@ -6,58 +6,63 @@ import numpy as np
 from numba import njit
 
 from yolov8b_star.arm import JOINT_COUNT, place_bodies
-from yolov8b_star.geometry import segment_distance_squared
+from yolov8b_star.planning.clusters import ARM_RADIUS, GROUP, TOOL_RADIUS, Clusters, as_segment, measure, nearest
 from yolov8b_star.values import FREE_CELL, Array
 
-SIGHT = 0.08
-"""Obstacles are looked for this far from a capsule, which also bounds each step along an edge."""
-SLACK = 0.003
-"""An edge may cut this far into a margin between two checked states."""
-ROBOT_MARGIN = 0.005
-"""The margin between the robot's own parts."""
+SPHERES, PLATFORM = -1, -2
+"""What a capsule is checked against, if not another capsule."""
+NO_LIMIT = 1e18
+"""Compiled arithmetic here assumes finite numbers."""
+SIGHT = 0.25
+"""Obstacles are looked for this far from a capsule."""
 BASE_SPREAD = 0.01
 """Added to every forecast spread, for errors of depth and calibration."""
 UNSEEN_RISK = 0.06
 """For each capsule whose far end lies in space that was never seen empty."""
+_kernel = njit(cache=True, fastmath=True, error_model="numpy")
+_inlined = njit(fastmath=True, error_model="numpy", forceinline=True)
 
 
 class Body(NamedTuple):
-    """The moving capsules. `levers[c, j]` bounds how far capsule c moves per radian of joint j."""
+    """The capsules, and the checks to make: rows of a capsule and what it must clear.
+
+    `levers[n, j]` bounds how far the gap of check n can change for each radian of joint j.
+    """
 
     parent_from_joint: Array
     bodies: Array
     ends: Array
     radii: Array
-    levers: Array
     first_tool: int
     """Capsules from this one on are the tool and what it holds."""
-    pairs: Array
+    checks: Array
+    levers: Array
     boxes: Array
     floor: float
 
 
 class Field(NamedTuple):
-    """Spheres, sorted into clusters: cluster n is rows `starts[n]` to `starts[n + 1]`, inside `bounds[n]`."""
+    """What the arm must clear. The spheres' radii include their margins."""
 
-    centres: Array
-    radii: Array
-    """With the margin included."""
+    clusters: Clusters
     spreads: Array
-    ignored_by_tool: Array
-    starts: Array
-    bounds: Array
+    """Of each leaf group."""
     free: Array
     """Whether each FREE_CELL was seen empty. The base is at the middle of the grid."""
+    robot_margin: float
+    """Between the robot's own parts, and to the floor."""
+    cut: float
+    """How far a path may go into a margin between two checked states."""
     risk_weight: float
 
 
-@njit(cache=True, fastmath=True)
-def place_capsules(body: Body, joints: Array, frames: Array, out: Array) -> None:
+@_inlined
+def _place_capsules(body: Body, joints: Array, frames: Array, out: Array) -> None:
     """Write each capsule's start and its vector to the other end into the six columns of `out`."""
     place_bodies(body.parent_from_joint, joints, frames)
-    ends = body.ends
-    for c in range(len(body.radii)):
-        b = body.bodies[c]
+    ends, bodies = body.ends, body.bodies
+    for c in range(len(bodies)):
+        b = bodies[c]
         for row in range(3):
             x, y, z = frames[b, row, 0], frames[b, row, 1], frames[b, row, 2]
             start = x * ends[c, 0, 0] + y * ends[c, 0, 1] + z * ends[c, 0, 2]
@@ -65,61 +70,38 @@ def place_capsules(body: Body, joints: Array, frames: Array, out: Array) -> None
             out[c, row + 3] = x * ends[c, 1, 0] + y * ends[c, 1, 1] + z * ends[c, 1, 2] - start
 
 
-@njit(cache=True)
-def _scratch(body: Body) -> tuple[Array, Array]:
+@_inlined
+def _scratch(body: Body) -> tuple[Array, Array, Array]:
     frames = np.zeros((JOINT_COUNT + 1, 4, 4))
-    frames[0] = np.eye(4)
-    return frames, np.empty((len(body.radii), 6))
+    frames[0, 0, 0] = frames[0, 1, 1] = frames[0, 2, 2] = 1.0
+    return frames, np.empty((len(body.radii), 6)), np.empty((3, GROUP), np.float32)
 
 
-@njit(cache=True, fastmath=True, inline="always")
-def _to_spheres(field: Field, capsules: Array, c: int, radius: float, is_tool: bool) -> tuple[float, float]:
-    """The least gap, up to SIGHT, and the least gap in units of its obstacle's spread."""
-    x, y, z, dx, dy, dz = capsules[c, 0], capsules[c, 1], capsules[c, 2], capsules[c, 3], capsules[c, 4], capsules[c, 5]
-    bounds, centres, radii, spreads, ignored, starts = (
-        field.bounds,
-        field.centres,
-        field.radii,
-        field.spreads,
-        field.ignored_by_tool,
-        field.starts,
-    )
-    gap, sigmas = SIGHT, 10.0
-    for cluster in range(len(bounds)):
-        away = segment_distance_squared(
-            bounds[cluster, 0] - x, bounds[cluster, 1] - y, bounds[cluster, 2] - z, dx, dy, dz
-        )
-        if away < (bounds[cluster, 3] + radius + SIGHT) ** 2:
-            for n in range(starts[cluster], starts[cluster + 1]):
-                away = segment_distance_squared(centres[n, 0] - x, centres[n, 1] - y, centres[n, 2] - z, dx, dy, dz)
-                if away < (radii[n] + radius + SIGHT) ** 2 and not (is_tool and ignored[n]):
-                    own = np.sqrt(away) - radii[n] - radius
-                    gap, sigmas = min(gap, own), min(sigmas, own / (spreads[n] + BASE_SPREAD))
-    return gap, sigmas
-
-
-@njit(cache=True, fastmath=True, inline="always")
+@_inlined
 def _to_box(boxes: Array, n: int, capsules: Array, c: int, low: float, high: float) -> float:
-    """A lower bound on the distance to a box of the part of a capsule's axis between two shares; exact for a point."""
+    """A lower bound on the squared distance to a box of the part of a capsule's axis between two shares."""
     total = 0.0
     for axis in range(3):
         middle = capsules[c, axis] + capsules[c, axis + 3] * (low + high) / 2
         half = abs(capsules[c, axis + 3]) * (high - low) / 2
         total += max(0.0, abs(middle - boxes[n, 0, axis]) - boxes[n, 1, axis] - half) ** 2
-    return np.sqrt(total)
+    return total
 
 
-@njit(cache=True, fastmath=True, inline="always")
+@_inlined
 def _to_platform(boxes: Array, floor: float, capsules: Array, c: int, radius: float) -> float:
-    distance = min(capsules[c, 2], capsules[c, 2] + capsules[c, 5]) - floor
+    least = max(0.0, min(capsules[c, 2], capsules[c, 2] + capsules[c, 5]) - floor) ** 2
     for n in range(len(boxes)):
-        if _to_box(boxes, n, capsules, c, 0.0, 1.0) < radius + SIGHT + ROBOT_MARGIN:
+        square = _to_box(boxes, n, capsules, c, 0.0, 1.0)
+        if square < (radius + 0.06) ** 2:
+            square = least
             for part in range(12):
-                distance = min(distance, _to_box(boxes, n, capsules, c, part / 12, (part + 1) / 12))
-    return distance - radius - ROBOT_MARGIN
+                square = min(square, _to_box(boxes, n, capsules, c, part / 12, (part + 1) / 12))
+        least = min(least, square)
+    return np.sqrt(least) - radius
 
 
-@njit(cache=True, fastmath=True, inline="always")
+@_inlined
 def _between(capsules: Array, a: int, b: int) -> float:
     """The distance between two capsules' axes."""
     uu = uv = vv = uw = vw = ww = 0.0
@@ -132,103 +114,136 @@ def _between(capsules: Array, a: int, b: int) -> float:
     return np.sqrt(max(0.0, ww + s * s * uu + t * t * vv + 2 * (s * uw - t * vw - s * t * uv)))
 
 
-@njit(cache=True, fastmath=True, inline="always")
-def _is_unseen(free: Array, capsules: Array, c: int) -> bool:
+@_inlined
+def _to_robot(boxes: Array, floor: float, radii: Array, capsules: Array, c: int, other: int) -> float:
+    if other == PLATFORM:
+        return _to_platform(boxes, floor, capsules, c, radii[c])
+    return _between(capsules, c, other) - radii[c] - radii[other]
+
+
+@_inlined
+def _is_unseen(free: Array, x: float, y: float, z: float) -> bool:
     half = len(free) // 2
-    i = int(np.floor((capsules[c, 0] + capsules[c, 3]) / FREE_CELL)) + half
-    j = int(np.floor((capsules[c, 1] + capsules[c, 4]) / FREE_CELL)) + half
-    k = int(np.floor((capsules[c, 2] + capsules[c, 5]) / FREE_CELL)) + half
+    i, j, k = int(x / FREE_CELL + half + 1) - 1, int(y / FREE_CELL + half + 1) - 1, int(z / FREE_CELL + half + 1) - 1
     return min(i, j, k) < 0 or max(i, j, k) >= len(free) or not free[i, j, k]
 
 
-@njit(cache=True, fastmath=True)
-def _probe(body: Body, field: Field, capsules: Array, travel: Array) -> tuple[float, float]:
-    """The share of an edge that is surely clear from this state on (negative in collision), and the state's risk.
+@_inlined
+def _risk(gap: float, spread: float) -> float:
+    """1 at the margin, and next to nothing three spreads beyond it."""
+    return max(0.0, 1 - gap / (4 * (spread + BASE_SPREAD))) ** 4
 
-    `travel[c, b]` bounds how far capsule c moves over the whole edge, as seen from body b.
+
+@_kernel
+def path_cost(body: Body, field: Field, waypoints: Array, limit: float) -> float:
+    """Length x (1 + weight x mean risk) of straight joint-space edges; -1 if any point collides, or past `limit`.
+
+    A check is made again before its capsule can have used up its gap, so nothing is jumped over, however thin.
     """
-    step, sigmas, risk = 1.0, 10.0, 0.0
-    radii, bodies, pairs = body.radii, body.bodies, body.pairs
-    for c in range(len(radii) - 1, -1, -1):
-        if bodies[c] < 2:  # These never leave their place.
-            break
-        gap, own_sigmas = _to_spheres(field, capsules, c, radii[c], c >= body.first_tool)
-        gap = min(gap, _to_platform(body.boxes, body.floor, capsules, c, radii[c]))
-        if gap < 0:
-            return -1.0, 0.0
-        step, sigmas = min(step, (gap + SLACK) / travel[c, 0]), min(sigmas, own_sigmas)
-        risk += UNSEEN_RISK * _is_unseen(field.free, capsules, c)
-    for n in range(len(pairs)):
-        a, b = pairs[n, 0], pairs[n, 1]
-        gap = _between(capsules, a, b) - radii[a] - radii[b] - ROBOT_MARGIN
-        if gap < 0:
-            return -1.0, 0.0
-        step = min(step, (gap + SLACK) / travel[b, bodies[a]])
-    return step, risk + np.exp(-0.5 * sigmas * sigmas)
-
-
-@njit(cache=True, fastmath=True)
-def edge_cost(body: Body, field: Field, start: Array, end: Array) -> float:
-    """Length x (1 + weight x mean risk) of a straight joint-space edge, or -1 if any point of it collides.
-
-    Each step is bounded by the clearance, so nothing is jumped over, however thin.
-    """
-    frames, capsules = _scratch(body)
-    change, joints = end - start, start.copy()
-    travel = np.full((len(body.radii), JOINT_COUNT + 1), 1e-9)
-    for c in range(len(travel)):
-        for joint in range(JOINT_COUNT - 1, -1, -1):
-            travel[c, joint] = travel[c, joint + 1] + abs(change[joint]) * body.levers[c, joint]
-    share = total = last_risk = last_step = 0.0
+    frames, capsules, gaps = _scratch(body)
+    checks, levers, radii, boxes, free, spreads = (
+        body.checks,
+        body.levers,
+        body.radii,
+        body.boxes,
+        field.free,
+        field.spreads,
+    )
+    count, clusters = len(checks), field.clusters
+    room, due, rates, risks, risk_places = np.zeros((5, count))
+    hints, joints, change = np.full(count, -1), waypoints[0].copy(), np.zeros(JOINT_COUNT)
+    edge, left, length, danger = 0, 0.0, 0.0, 0.0
     while True:
-        for joint in range(JOINT_COUNT):
-            joints[joint] = start[joint] + share * change[joint]
-        place_capsules(body, joints, frames, capsules)
-        step, risk = _probe(body, field, capsules, travel)
-        if step < 0:
-            return -1.0
-        total += last_step * (risk + last_risk) / 2
-        if share >= 1 or not change.any():
-            return np.sqrt((change * change).sum()) * (1 + field.risk_weight * total)
-        last_risk, last_step, share = risk, min(step, 1 - share), min(1.0, share + step)
+        is_end = edge == len(waypoints) - 1 and left <= 0
+        _place_capsules(body, joints, frames, capsules)
+        for n in range(count):
+            if room[n] > due[n] and not is_end:
+                continue
+            c, other = checks[n, 0], checks[n, 1]
+            if other == SPHERES:
+                row = TOOL_RADIUS if c >= body.first_tool else ARM_RADIUS
+                gap, hints[n] = nearest(clusters, row, as_segment(capsules, c), SIGHT + radii[c], hints[n], gaps)
+                gap -= radii[c]
+                risk = _risk(gap, spreads[hints[n]]) if hints[n] >= 0 else 0.0
+                x, y, z = (
+                    capsules[c, 0] + capsules[c, 3],
+                    capsules[c, 1] + capsules[c, 4],
+                    capsules[c, 2] + capsules[c, 5],
+                )
+                risk += UNSEEN_RISK * _is_unseen(free, x, y, z)
+                danger += (length - risk_places[n]) * (risk + risks[n]) / 2
+                risks[n], risk_places[n] = risk, length
+            else:
+                gap = _to_robot(boxes, body.floor, radii, capsules, c, other) - field.robot_margin
+            if not gap >= 0:
+                return -1.0
+            room[n] = gap + 2 * field.cut
+            due[n] = 0.25 * room[n]
+        cost = length + field.risk_weight * danger
+        if cost > limit or is_end:
+            return -1.0 if cost > limit else cost
+        while True:  # On to where the first check runs out of room.
+            if left <= 0:
+                if edge == len(waypoints) - 1:
+                    break
+                edge += 1
+                for joint in range(JOINT_COUNT):
+                    change[joint] = waypoints[edge, joint] - waypoints[edge - 1, joint]
+                    left += change[joint] ** 2
+                left = np.sqrt(left)
+                for joint in range(JOINT_COUNT):
+                    change[joint] /= left + 1e-300
+                for n in range(count):
+                    rates[n] = 1e-9
+                    for joint in range(JOINT_COUNT):
+                        rates[n] += abs(change[joint]) * levers[n, joint]
+            step = left
+            for n in range(count):
+                if step * rates[n] > room[n]:
+                    step = max(room[n], 0.0) / rates[n]
+            for n in range(count):
+                room[n] -= step * rates[n]
+            left, length = max(left - step, 0.0), length + step
+            for joint in range(JOINT_COUNT):
+                joints[joint] = waypoints[edge, joint] - left * change[joint]
+            if left > 0:
+                break
 
 
-@njit(cache=True)
-def path_cost(body: Body, field: Field, waypoints: Array) -> float:
-    """The sum of the edges' costs, or -1 if any collides."""
-    total = 0.0
-    for n in range(max(1, len(waypoints) - 1)):
-        cost = edge_cost(body, field, waypoints[n], waypoints[min(n + 1, len(waypoints) - 1)])
-        if cost < 0:
-            return -1.0
-        total += cost
-    return total
+@_kernel
+def sphere_distances(body: Body, leaves: Array, joints: Array) -> Array:
+    """From each sphere's centre to the nearest capsule of the arm, and of the tool: (groups, 2, GROUP)."""
+    frames, capsules, gaps = _scratch(body)
+    _place_capsules(body, joints, frames, capsules)
+    distances = np.full((len(leaves), 2, GROUP), 1e3, np.float32)
+    for c in body.checks[body.checks[:, 1] == SPHERES, 0]:
+        part, segment, radius = int(c >= body.first_tool), as_segment(capsules, c), np.float32(body.radii[c])
+        for leaf in range(len(leaves)):
+            measure(leaves, leaf, ARM_RADIUS, segment, gaps, 0)
+            for m in range(GROUP):
+                distances[leaf, part, m] = min(
+                    distances[leaf, part, m], gaps[0, m] + leaves[leaf, ARM_RADIUS, m] - radius
+                )
+    return distances
 
 
-@njit(cache=True, fastmath=True)
-def sphere_gaps(body: Body, field: Field, joints: Array) -> Array:
-    """Each sphere's gap to the nearest capsule that must avoid it."""
-    frames, capsules = _scratch(body)
-    place_capsules(body, joints, frames, capsules)
-    gaps, centres = np.full(len(field.radii), 1e9), field.centres
-    for c in range(len(capsules)):
-        x, y, z, dx, dy, dz = capsules[c]
-        for n in range(len(gaps)):
-            if not (c >= body.first_tool and field.ignored_by_tool[n]):
-                away = segment_distance_squared(centres[n, 0] - x, centres[n, 1] - y, centres[n, 2] - z, dx, dy, dz)
-                gaps[n] = min(gaps[n], np.sqrt(away) - body.radii[c] - field.radii[n])
+@_kernel
+def robot_gaps(body: Body, joints: Array) -> Array:
+    """The gap of each check between the robot's own parts; SIGHT for the others."""
+    frames, capsules, _ = _scratch(body)
+    _place_capsules(body, joints, frames, capsules)
+    gaps = np.full(len(body.checks), SIGHT)
+    for n, (c, other) in enumerate(body.checks):
+        if other != SPHERES:
+            gaps[n] = _to_robot(body.boxes, body.floor, body.radii, capsules, c, other)
     return gaps
 
 
-@njit(cache=True)
-def tool_gaps(field: Field, segments: Array, radius: float) -> Array:
-    """The gap of the tool alone, up to SIGHT, along each row of start and vector."""
-    return np.array([_to_spheres(field, segments, n, radius, True)[0] for n in range(len(segments))])
-
-
-@njit(cache=True)
-def pair_gaps(body: Body, joints: Array) -> Array:
-    """The gap of each of the body's own pairs of capsules, less their margin."""
-    frames, capsules = _scratch(body)
-    place_capsules(body, joints, frames, capsules)
-    return np.array([_between(capsules, a, b) - body.radii[a] - body.radii[b] - ROBOT_MARGIN for a, b in body.pairs])
+@_kernel
+def tool_gaps(field: Field, segments: Array, radius: float) -> tuple[Array, Array]:
+    """The gap, up to SIGHT, and the risk of the tool alone along each row of start and vector."""
+    gaps, risks, scratch = np.empty(len(segments)), np.zeros(len(segments)), np.empty((3, GROUP), np.float32)
+    for n in range(len(segments)):
+        gap, leaf = nearest(field.clusters, TOOL_RADIUS, as_segment(segments, n), SIGHT + radius, -1, scratch)
+        gaps[n], risks[n] = gap - radius, _risk(gap - radius, field.spreads[leaf]) if leaf >= 0 else 0.0
+    return gaps, risks

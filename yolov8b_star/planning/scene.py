@@ -1,21 +1,21 @@
 """The canopy, the fruit and their forecast, as spheres to keep clear of."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-from scipy.spatial import KDTree
+from numba import njit
 
-from yolov8b_star.planning.kernel import Field
+from yolov8b_star.perception.spreading import MISMATCH, spread_over
+from yolov8b_star.planning.clusters import Clusters, cluster, nearby_order
 from yolov8b_star.values import FREE_CELL, Array, Canopy, Forecast, Fruit
 
 HORIZON = 1.0
 """Moves last about this long, so obstacles take their mean and spread from this far ahead."""
 WOOD_RADIUS = 0.003
-CLUSTER = 0.18
-STALK_ZONE = 0.006
-"""The tool may touch wood this near the surface of the fruit that it is picking, since the fruit hangs from it."""
-NEIGHBOURS = 5
+FREE_CELLS = 96
+"""Along each side of the grid of space seen empty."""
 
 
 @dataclass(frozen=True)
@@ -28,51 +28,49 @@ class Scene:
     tracks: Array
     """The fruit that each sphere is; 0 for wood."""
     free: Array
+    _clustered: dict[tuple[float, float], tuple[Clusters, Array]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, canopy: Canopy, fruits: Sequence[Fruit], forecast: Forecast) -> "Scene":
-        """Fruit stand where they are forecast to be. Everything sways as much as the tracks round it."""
-        step = np.searchsorted(forecast.ahead, HORIZON).clip(max=len(forecast.ahead) - 1)
-        expected = dict(zip(forecast.ids.tolist(), forecast.mean[:, step], strict=True))
-        centres = np.vstack(
-            [canopy.points, *(expected.get(fruit.track, fruit.centre) for fruit in fruits)], dtype=float
-        )
-        radii = np.append(np.full(len(canopy.points), WOOD_RADIUS), [fruit.diameter / 2 for fruit in fruits])
-        tracks = np.append(np.zeros(len(canopy.points)), [fruit.track for fruit in fruits]).astype(int)
-        spreads = np.zeros(len(centres))
-        if len(forecast.ids):
-            tree, count = KDTree(forecast.mean[:, step]), min(NEIGHBOURS, len(forecast.ids))
-            local = np.median(forecast.spread[tree.query(tree.data, range(1, count + 1))[1], step], axis=1)
-            spreads = local[tree.query(centres)[1]]
+    def of(cls, canopy: Canopy, fruits: Sequence[Fruit], forecast: Forecast, ahead: float = HORIZON) -> "Scene":
+        """Everything where it is forecast to be `ahead` of the forecast's stamp. Wood moves as the tracks round it."""
+        wood = canopy.points.take(nearby_order(canopy.points), axis=0)
+        centres = np.vstack([wood, np.reshape([fruit.centre for fruit in fruits], (-1, 3))], dtype=float)
+        radii = np.append(np.full(len(wood), WOOD_RADIUS), [fruit.diameter / 2 for fruit in fruits])
+        tracks = np.append(np.zeros(len(wood), int), np.array([fruit.track for fruit in fruits], int))
+        (mean, spread), rest = forecast.at(ahead), forecast.resting
+        loose = np.hypot(spread, MISMATCH * forecast.spread[:, -1])
+        near = spread_over(centres, rest, np.column_stack([mean - rest, loose, np.ones(len(rest))]))
+        centres += near[:, :3]
+        spreads = near[:, 3] / (near[:, 4] + 1e-12)
+        _, own, rows = np.intersect1d(tracks[len(wood) :], forecast.ids, return_indices=True)
+        centres[len(wood) + own], spreads[len(wood) + own] = mean[rows], spread[rows]
         return cls(centres, radii, spreads, tracks, canopy.free)
 
-    def field(self, margin: float, risk_weight: float, target: Fruit | None = None) -> Field:
-        """The kernel's form. The tool, and only the tool, may touch `target` and its stalk."""
-        ignored = np.zeros(len(self.radii), bool)
-        if target:
-            distances = np.linalg.norm(self.centres - target.centre, axis=1)
-            stalk = (self.tracks == 0) & (distances < target.diameter / 2 + STALK_ZONE)
-            ignored = stalk | (self.tracks == target.track) | (distances < target.diameter / 2)
-        keys = np.floor(self.centres / CLUSTER) @ (1e6, 1e3, 1)
-        order = np.argsort(keys, kind="stable")
-        centres, radii = self.centres[order], self.radii[order] + margin
-        _, starts, sizes = np.unique(keys[order], return_index=True, return_counts=True)
-        middles = (np.minimum.reduceat(centres, starts) + np.maximum.reduceat(centres, starts)) / 2
-        reaches = np.maximum.reduceat(
-            np.linalg.norm(centres - np.repeat(middles, sizes, axis=0), axis=1) + radii, starts
-        )
-        cells = np.floor(self.free / FREE_CELL).astype(int)
-        half = int(np.abs(cells).max(initial=0)) + 1
-        free = np.zeros((2 * half,) * 3, bool)
-        free[tuple((cells + half).T)] = True
-        bounds = np.column_stack([middles, reaches])
-        return Field(
-            centres,
-            radii,
-            self.spreads[order],
-            ignored[order],
-            np.append(starts, len(radii)),
-            bounds,
-            free,
-            float(risk_weight),
-        )
+    def without(self, track: int) -> "Scene":
+        """The scene once a fruit has been taken."""
+        kept = self.tracks != track
+        return Scene(self.centres[kept], self.radii[kept], self.spreads[kept], self.tracks[kept], self.free)
+
+    def clustered(self, margin: float, spreads: float) -> tuple[Clusters, Array]:
+        """The spheres, each grown by a margin and by some of its spread, and which is in each slot."""
+        if (margin, spreads) not in self._clustered:
+            order = nearby_order(self.centres)
+            clusters, members = cluster(
+                self.centres.take(order, axis=0), (self.radii + margin + spreads * self.spreads)[order]
+            )
+            self._clustered[margin, spreads] = clusters, np.append(order, -1)[members]
+        return self._clustered[margin, spreads]
+
+    @cached_property
+    def free_grid(self) -> Array:
+        return _grid(self.free)
+
+
+@njit(cache=True)
+def _grid(centres: Array) -> Array:
+    grid, half = np.zeros((FREE_CELLS, FREE_CELLS, FREE_CELLS), np.bool_), FREE_CELLS // 2
+    for n in range(len(centres)):
+        x, y, z = centres[n, 0] * (1 / FREE_CELL), centres[n, 1] * (1 / FREE_CELL), centres[n, 2] * (1 / FREE_CELL)
+        if max(abs(x), abs(y), abs(z)) < half:
+            grid[int(x + half), int(y + half), int(z + half)] = True
+    return grid

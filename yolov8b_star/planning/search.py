@@ -1,52 +1,76 @@
-"""OMPL's BIT*, with the forecast's risk in its objective, and shortening under the same cost."""
+"""OMPL's BIT*, with the forecast's risk in its objective. RRT* and RRT-Connect are here for comparison."""
+
+import time
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from ompl import base, geometric, util
 
-from yolov8b_star.arm import JOINT_COUNT
-from yolov8b_star.planning.kernel import Body, Field, edge_cost, path_cost
+from yolov8b_star.arm import JOINT_COUNT, Arm, Chain
+from yolov8b_star.planning.kernel import NO_LIMIT, Body, Field, path_cost
+from yolov8b_star.planning.samples import draw_samples
 from yolov8b_star.values import Array
 
-# Budgets count work, not time, so that a plan repeats from its seed.
-EDGES_TO_IMPROVE, EDGES_TO_GIVE_UP, MAX_BATCHES = 40, 600, 12
-SHORTCUTS = 40
-ROOM = np.array([0.7, 0.9, 0.9, 1.2, 1.2, 0.05])
+BATCH = 12
+EDGES_TO_IMPROVE = {"bitstar": 50, "rrtstar": 150, "rrtconnect": 0}
+"""A search that has a path ends after this many edges. They count work, not time, so that a plan repeats."""
+BATCHES_TO_IMPROVE = 2
+ROOM = np.array([0.9, 1.2, 1.2, 1.6, 1.6, 1.6])
 """How far each joint is searched beyond its start and goals."""
 
 
-class _Edges:
-    """BIT* asks for an edge's cost, then for its validity. One kernel call answers both."""
+class Budget(NamedTuple):
+    """A search gives up at this reading of `time.perf_counter`, or after this many edges."""
 
-    def __init__(self) -> None:
+    until: float = np.inf
+    edges: float = np.inf
+
+
+class _Callbacks:
+    """What OMPL asks of one query. It wants an edge's cost, then its validity; one kernel call answers both."""
+
+    def reset(self, body: Body, field: Field, samples: Iterator[list[float]] | None) -> None:
+        self._body, self._field, self._samples = body, field, samples
         self.costs: dict[tuple[float, ...], float] = {}
-
-    def reset(self, body: Body, field: Field) -> None:
-        self._body, self._field, self.costs = body, field, {}
 
     def cost(self, start: base.State, end: base.State) -> float:
         key = (*start[0:JOINT_COUNT], *end[0:JOINT_COUNT])
         if key not in self.costs:
-            ends = np.array(key)
-            self.costs[key] = edge_cost(self._body, self._field, ends[:JOINT_COUNT], ends[JOINT_COUNT:])
+            self.costs[key] = path_cost(self._body, self._field, np.array(key).reshape(2, -1), NO_LIMIT)
         return self.costs[key]
+
+    def is_valid(self, state: base.State) -> bool:
+        """An edge's check covers its ends. OMPL's bindings take no sampler, so a new sample is overwritten here."""
+        if self._samples and tuple(state[0:JOINT_COUNT]) not in self.ends:
+            _write(state, next(self._samples))
+        return True
+
+    ends: set[tuple[float, ...]]
+
+
+def _write(state: base.State, joints: list[float]) -> base.State:
+    for joint, angle in enumerate(joints):
+        state[joint] = angle
+    return state
 
 
 class _Validator(base.MotionValidator):
-    def __init__(self, information: base.SpaceInformation, edges: _Edges) -> None:
+    def __init__(self, information: base.SpaceInformation, callbacks: _Callbacks) -> None:
         super().__init__(information)
-        self._edges = edges
+        self._callbacks = callbacks
 
     def checkMotion(self, start: base.State, end: base.State) -> bool:
-        return self._edges.cost(start, end) >= 0
+        return self._callbacks.cost(start, end) >= 0
 
 
 class _RiskObjective(base.PathLengthOptimizationObjective):
-    """Cost is never below length, so path length's heuristics and informed sampling stay valid."""
+    """Cost is never below length, so path length's heuristics stay valid."""
 
-    def __init__(self, information: base.SpaceInformation, edges: _Edges) -> None:
+    def __init__(self, information: base.SpaceInformation, callbacks: _Callbacks) -> None:
         super().__init__(information)
-        self._edges, self._distance = edges, information.distance
+        self._callbacks, self._distance = callbacks, information.distance
 
     def motionCostHeuristic(self, start: base.State, end: base.State) -> base.Cost:
         """OMPL's own would call `motionCost`, and so check every edge that is merely queued."""
@@ -55,89 +79,97 @@ class _RiskObjective(base.PathLengthOptimizationObjective):
     motionCostBestEstimate = motionCostHeuristic
 
     def motionCost(self, start: base.State, end: base.State) -> base.Cost:
-        cost = self._edges.cost(start, end)
+        cost = self._callbacks.cost(start, end)
         return base.Cost(cost if cost >= 0 else np.inf)
 
 
-class Search:
-    """One OMPL space, reused for every query."""
+def search_bounds(arm: Arm, ends: Array) -> Array:
+    """The lowest and the highest joints that a search between these states uses."""
+    room = ROOM * np.append(np.ones(JOINT_COUNT - 1), 0.01 if arm.has_round_tool else 1)
+    return np.clip([ends.min(axis=0) - room, ends.max(axis=0) + room], arm.lower, arm.upper)
 
-    def __init__(self, lower: Array, upper: Array) -> None:
+
+def pose_problem(
+    information: base.SpaceInformation, state: base.State, ends: Array, bounds: Array
+) -> base.ProblemDefinition:
+    """From the first of `ends` to any other. `state` is scratch space, which OMPL copies."""
+    box = base.RealVectorBounds(JOINT_COUNT)
+    for joint, (low, high) in enumerate(bounds.T.tolist()):
+        box.setLow(joint, low)
+        box.setHigh(joint, high)
+    information.getStateSpace().setBounds(box)
+    problem, goal = base.ProblemDefinition(information), base.GoalStates(information)
+    problem.addStartState(_write(state, ends[0].tolist()))
+    for joints in ends[1:].tolist():
+        goal.addState(_write(state, joints))
+    problem.setGoal(goal)
+    return problem
+
+
+class Search:
+    """One OMPL space, reused for every query. `first_path_at` is the clock's reading when the last found a path."""
+
+    def __init__(self, arm: Arm, algorithm: str = "bitstar") -> None:
         util.setLogLevel(util.LOG_NONE)
-        self._lower, self._upper = lower, upper
+        self._arm, self._algorithm, self.first_path_at = arm, algorithm, np.inf
         self._space = base.RealVectorStateSpace(JOINT_COUNT)
-        self._set_bounds(lower, upper)
+        self._space.setBounds(-np.pi, np.pi)
         self._information = base.SpaceInformation(self._space)
-        edges = self._edges = _Edges()
-        self._validator, self._objective = (
-            _Validator(self._information, edges),
-            _RiskObjective(self._information, edges),
-        )
-        # Samples are not checked alone: an edge's check covers both of its ends, and most samples never get one.
-        self._information.setStateValidityChecker(lambda _: True)
+        callbacks = self._callbacks = _Callbacks()
+        self._validator = _Validator(self._information, callbacks)
+        self._objective = _RiskObjective(self._information, callbacks)
+        self._information.setStateValidityChecker(lambda state: callbacks.is_valid(state))
         self._information.setMotionValidator(self._validator)
         self._information.setup()
         self._state = self._information.allocState()
 
-    def _set_bounds(self, lower: Array, upper: Array) -> None:
-        bounds = base.RealVectorBounds(JOINT_COUNT)
-        for joint in range(JOINT_COUNT):
-            bounds.setLow(joint, lower[joint])
-            bounds.setHigh(joint, upper[joint])
-        self._space.setBounds(bounds)
-
-    def _as_state(self, joints: Array) -> base.State:
-        """The one scratch state, which OMPL copies."""
-        for joint, angle in enumerate(joints.tolist()):
-            self._state[joint] = angle
-        return self._state
-
-    def solve(self, body: Body, field: Field, start: Array, goals: Array, seed: int) -> Array | None:
-        """BIT*'s waypoints from `start` to one of the goals, or None."""
+    def solve(self, body: Body, field: Field, ends: Array, seed: int, budget: Budget) -> Array | None:
+        """The waypoints from the first of `ends` to one of the others, or None."""
         util.RNG.setSeed(seed + 1)
-        self._edges.reset(body, field)
-        ends = np.array([start, *goals])
-        self._set_bounds(
-            np.maximum(ends.min(axis=0) - ROOM, self._lower), np.minimum(ends.max(axis=0) + ROOM, self._upper)
-        )
-        problem, goal = base.ProblemDefinition(self._information), base.GoalStates(self._information)
-        problem.addStartState(self._as_state(start))
-        for joints in goals:
-            goal.addState(self._as_state(joints))
-        problem.setGoal(goal)
+        bounds, callbacks, self.first_path_at = search_bounds(self._arm, ends), self._callbacks, np.inf
+        is_bit_star = self._algorithm == "bitstar"
+        callbacks.reset(body, field, _samples(self._arm.chain, body, field, ends, bounds, seed) if is_bit_star else None)
+        callbacks.ends = set(map(tuple, ends.tolist()))
+        problem = pose_problem(self._information, self._state, ends, bounds)
         problem.setOptimizationObjective(self._objective)
-        planner = geometric.BITstar(self._information)
-        planner.setPruning(False)  # With a custom objective, pruning crashes OMPL 2.0.1.
+        planner = self._planner()
         planner.setProblemDefinition(problem)
         planner.setup()
+        enough, has_cost, polls = EDGES_TO_IMPROVE[self._algorithm], self._algorithm != "rrtconnect", count()
 
         def is_spent() -> bool:
-            solved = planner.bestCost().value() < np.inf
-            edges, batches = (EDGES_TO_IMPROVE, 2) if solved else (EDGES_TO_GIVE_UP, MAX_BATCHES)
-            return len(self._edges.costs) >= edges or planner.numBatches() > batches
+            now, edges = time.perf_counter(), len(callbacks.costs)
+            if has_cost and self.first_path_at > now and planner.bestCost().value() < np.inf:
+                self.first_path_at = now
+            if self.first_path_at <= now and (
+                edges >= enough or (is_bit_star and planner.numBatches() > BATCHES_TO_IMPROVE)
+            ):
+                return True
+            return now >= budget.until or max(edges, next(polls) / 20) >= budget.edges
 
         planner.solve(base.PlannerTerminationCondition(is_spent))
         if not problem.hasExactSolution():
             return None
-        path = problem.getSolutionPath()
+        self.first_path_at, path = min(self.first_path_at, time.perf_counter()), problem.getSolutionPath()
         return np.array([path.getState(index)[0:JOINT_COUNT] for index in range(path.getStateCount())])
 
+    def _planner(self) -> base.Planner:
+        if self._algorithm != "bitstar":
+            planner = {"rrtstar": geometric.RRTstar, "rrtconnect": geometric.RRTConnect}[self._algorithm](
+                self._information
+            )
+            planner.setRange(2.0)
+            return planner
+        planner = geometric.BITstar(self._information)
+        planner.setPruning(False)  # With a custom objective, pruning crashes OMPL 2.0.1.
+        planner.setSamplesPerBatch(BATCH)
+        return planner
 
-@njit(cache=True)
-def shorten(body: Body, field: Field, waypoints: Array, shares: Array) -> Array:
-    """Try a shortcut between each pair of places along the path in `shares`, keeping those that cost less."""
-    for attempt in range(len(shares)):
-        if len(waypoints) == 2:
-            break
-        places = np.sort(shares[attempt]) * (len(waypoints) - 1)
-        first, last = int(places[0]), int(places[1])
-        if first == last:
-            continue
-        snap = attempt % 2 == 0  # Every other shortcut joins waypoints, which drops those between.
-        leave = waypoints[first] + (0.0 if snap else places[0] - first) * (waypoints[first + 1] - waypoints[first])
-        join = waypoints[last] + (1.0 if snap else places[1] - last) * (waypoints[last + 1] - waypoints[last])
-        cut = np.stack((leave, join))
-        cost = path_cost(body, field, cut)
-        if 0 <= cost < 0.98 * path_cost(body, field, np.vstack((cut[:1], waypoints[first + 1 : last + 1], cut[1:]))):
-            waypoints = np.vstack((waypoints[: first + 1], cut[: 0 if snap else 2], waypoints[last + 1 :]))
-    return waypoints
+
+def _samples(chain: Chain, body: Body, field: Field, ends: Array, bounds: Array, seed: int) -> Iterator[list[float]]:
+    for number in count():
+        samples = draw_samples(chain, body, field, ends, bounds, BATCH, number, seed)
+        yield from samples.tolist()
+        if len(samples) < BATCH:  # A start that is shut in must not stall the search.
+            shape = (BATCH - len(samples), JOINT_COUNT)
+            yield from np.random.default_rng([seed, number]).uniform(bounds[0], bounds[1], shape).tolist()

@@ -1,16 +1,21 @@
-"""Timing a path within the arm's limits, with toppra."""
+"""The fastest timing of a path with rounded corners, within the arm's limits.
+
+It is the reachability analysis of Pham and Pham (TOPP-RA), with each small linear program solved in closed form.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-import toppra
-from scipy.interpolate import CubicSpline
+from numba import njit
 
-from yolov8b_star.arm import Arm
+from yolov8b_star.arm import JOINT_COUNT, Arm
+from yolov8b_star.planning.smoothing import widest_roundings
 from yolov8b_star.trajectory import Trajectory
 from yolov8b_star.values import Array
 
-GRID_STEP = 0.06
+GRID_STEP, STEPS_PER_CORNER, LEAST_STEPS = 0.08, 6, 16
+HEADROOM = 0.99
+"""The limits are kept at grid points, and the cubics between them stray a little."""
 
 
 @dataclass(frozen=True)
@@ -36,49 +41,92 @@ class Limits:
 
 def tool_speeds(arm: Arm, joints: Array, velocities: Array) -> Array:
     """The tip's speed in each of N states."""
-    here, there = arm.base_from_tip(np.stack([joints, joints + 1e-6 * velocities]))[..., :3, 3]
+    here, there = (
+        arm.bodies(np.stack([joints, joints + 1e-6 * velocities]))[..., -1, :3, :] @ arm.chain.last_from_tip[:, 3]
+    )
     return np.linalg.norm(there - here, axis=1) / 1e-6
 
 
-def time_path(arm: Arm, waypoints: Array, limits: Limits, spacing: float = np.inf) -> Trajectory:
-    """The fastest motion from rest to rest along a spline through the waypoints, starting at time 0.
+def distinct(waypoints: Array) -> Array:
+    """Without repeats."""
+    return waypoints[np.append(True, np.linalg.norm(np.diff(waypoints, axis=0), axis=1) > 1e-6)]
 
-    The spline also passes through points `spacing` apart on the straight edges, which pulls it toward them.
+
+def time_path(
+    arm: Arm, waypoints: Array, limits: Limits, roundings: Array | None = None, speed: float = 0.0
+) -> Trajectory:
+    """A motion from time 0 that starts at `speed`, in rad/s along the first edge, and ends at rest.
+
+    Each corner becomes a parabola that begins `roundings` from it; by default as far as the edges allow.
     """
-    lengths = np.linalg.norm(np.diff(waypoints, axis=0), axis=1)
-    waypoints, lengths = waypoints[np.append(True, lengths > 1e-6)], lengths[lengths > 1e-6]
-    if not len(lengths):
+    waypoints = distinct(waypoints)
+    if len(waypoints) == 1:
         return Trajectory.resting(waypoints[0], 0.0)
-    corners = np.append(0, lengths.cumsum())
-    knots = _subdivide(corners, spacing, 1)
-    points = np.column_stack([np.interp(knots, corners, joint) for joint in waypoints.T])
-    curve, grid = CubicSpline(knots, points, bc_type="natural"), _subdivide(knots, min(GRID_STEP, corners[-1] / 16), 3)
-    positions, tangents = curve(grid), curve(grid, 1)
-    fastest = np.minimum(
-        limits.velocity,
-        np.abs(tangents) * limits.tool_speed / (tool_speeds(arm, positions, tangents)[:, None] + 1e-9) + 1e-6,
+    positions, tangents, steps = _grid(waypoints, widest_roundings(waypoints) if roundings is None else roundings)
+    slowness = np.maximum(
+        np.abs(tangents / limits.velocity).max(axis=1), tool_speeds(arm, positions, tangents) / limits.tool_speed
     )
-    bounds = dict(zip(grid.tolist(), np.stack([-fastest, fastest], axis=2), strict=True))
-    constraints = [
-        toppra.constraint.JointVelocityConstraintVarying(lambda place: bounds[place]),
-        toppra.constraint.JointAccelerationConstraint(np.full(len(limits.velocity), limits.acceleration)),
-    ]
-    problem = toppra.algorithm.TOPPRA(
-        constraints, toppra.SplineInterpolator(knots, points, bc_type="natural"), gridpoints=grid
+    rates = _fastest(
+        tangents, steps, (HEADROOM / (slowness + 1e-9)) ** 2, HEADROOM**2 * limits.acceleration, float(speed)
     )
-    rates = problem.compute_parameterization(0, 0)[1]
-    rates[[0, -1]] = 0
-    times = np.append(0, np.cumsum(2 * np.diff(grid) / (rates[:-1] + rates[1:])))
-    velocities = tangents * rates[:, None]
-    # toppra keeps the limits only at its grid points.
-    excess = max(1.0, limits.excess(arm, Trajectory(times, positions, velocities)))
+    times, velocities = np.append(0, np.cumsum(2 * steps / (rates[:-1] + rates[1:]))), tangents * rates[:, None]
+    excess = 1.0 if speed else max(1.0, limits.excess(arm, Trajectory(times, positions, velocities)))
     return Trajectory(times * excess, positions, velocities / excess)
 
 
-def _subdivide(places: Array, step: float, least: int) -> Array:
-    parts = np.maximum(np.ceil(np.diff(places) / step), least).astype(int)
-    pieces = [
-        np.linspace(low, high, count, endpoint=False)
-        for low, high, count in zip(places, places[1:], parts, strict=False)
-    ]
-    return np.concatenate([*pieces, places[-1:]])
+@njit(cache=True)
+def _grid(waypoints: Array, roundings: Array) -> tuple[Array, Array, Array]:
+    """Points along the curve, its tangents there, and the steps between. A tangent changes evenly over a step."""
+    edges = waypoints[1:] - waypoints[:-1]
+    lengths = np.sqrt((edges**2).sum(axis=1))
+    directions, longest = edges / lengths[:, None], min(GRID_STEP, lengths.sum() / LEAST_STEPS)
+    most = int(lengths.sum() / longest) + (STEPS_PER_CORNER + 3) * len(waypoints)
+    positions, tangents, steps, last = np.empty((most, JOINT_COUNT)), np.empty((most, JOINT_COUNT)), np.empty(most), 0
+    positions[0], tangents[0] = waypoints[0], directions[0]
+    for piece in range(2 * len(edges) - 1):
+        edge, is_corner = piece // 2, piece % 2
+        length = 2 * roundings[edge + 1] if is_corner else lengths[edge] - roundings[edge] - roundings[edge + 1]
+        parts = max(int(np.ceil(length / longest)), STEPS_PER_CORNER if is_corner else 1)
+        for part in range(1, parts + 1):
+            steps[last], last = length / parts, last + 1
+            for j in range(JOINT_COUNT):
+                tangents[last, j] = directions[edge, j] + part / parts * (
+                    directions[edge + is_corner, j] - directions[edge, j]
+                )
+                positions[last, j] = (
+                    positions[last - 1, j] + length / parts * (tangents[last - 1, j] + tangents[last, j]) / 2
+                )
+    positions[last] = waypoints[-1]
+    return positions[: last + 1], tangents[: last + 1], steps[:last]
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _fastest(tangents: Array, steps: Array, ceilings: Array, acceleration: float, speed: float) -> Array:
+    """The rate of progress at each grid point. With x its square and u its own rate, `|u + slope x| <= size`."""
+    sizes, slopes = np.empty((len(steps), 2 * JOINT_COUNT)), np.empty((len(steps), 2 * JOINT_COUNT))
+    ceilings[-1] = 0.0
+    for n in range(len(steps) - 1, -1, -1):  # The most from which the rest of the path can still be kept.
+        for k in range(2 * JOINT_COUNT):
+            j, at_end = k // 2, k % 2
+            turn = tangents[n + 1, j] - tangents[n, j]
+            factor = tangents[n, j] + 3 * at_end * turn
+            factor = factor if abs(factor) > 1e-9 else 1e-9
+            sizes[n, k], slopes[n, k] = acceleration / abs(factor), turn / steps[n] / factor
+        own = 0.5 / steps[n]
+        for k in range(2 * JOINT_COUNT):
+            room = sizes[n, k] + (ceilings[n + 1] * own if own > slopes[n, k] else 0.0)
+            ceilings[n] = min(ceilings[n], room / (abs(own - slopes[n, k]) + 1e-12))
+            for other in range(k):
+                ceilings[n] = min(
+                    ceilings[n], (sizes[n, k] + sizes[n, other]) / (abs(slopes[n, k] - slopes[n, other]) + 1e-12)
+                )
+    squares = np.zeros(len(ceilings))
+    squares[0] = speed * speed
+    for n in range(len(steps) - 1):
+        most, least = 1e9, -1e9
+        for k in range(2 * JOINT_COUNT):
+            most = min(most, sizes[n, k] - slopes[n, k] * squares[n])
+            least = max(least, -sizes[n, k] - slopes[n, k] * squares[n])
+        highest, lowest = squares[n] + 2 * steps[n] * most, squares[n] + 2 * steps[n] * least
+        squares[n + 1] = max(min(ceilings[n + 1], highest), lowest, 1e-8)
+    return np.sqrt(squares)

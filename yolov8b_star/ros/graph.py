@@ -23,7 +23,7 @@ SUCTION, HOLDING = "gripper/suction", "gripper/holding"
 # The stack's own.
 DETECTIONS, DRAWING, FRUITS = "fruits/detections", "fruits/image", "fruits/poses"
 CANOPY, FREE_SPACE, TRACKS, FORECAST = "canopy/points", "canopy/free", "canopy/tracks", "canopy/forecast"
-PLAN, MARKERS = "plan/trajectory", "plan/markers"
+PLAN, MARKERS, GOAL = "plan/trajectory", "plan/markers", "goal_pose"
 
 ONE_THREAD = {
     "OMP_NUM_THREADS": "1",

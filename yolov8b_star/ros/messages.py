@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from builtin_interfaces.msg import Duration, Time
-from geometry_msgs.msg import Point, TransformStamped
+from geometry_msgs.msg import Point, PoseStamped, TransformStamped
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import JointState, PointCloud2, PointField
@@ -14,9 +14,12 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from vision_msgs.msg import Detection3D, Detection3DArray
 
 from yolov8b_star.perception.camera_messages import seconds
+from yolov8b_star.perception.clouds import cloud_type, read_cloud
 from yolov8b_star.ros.boxes import hypothesis
 from yolov8b_star.trajectory import Trajectory
 from yolov8b_star.values import BASE_FRAME, Array, Forecast, Fruit, Tracks
+
+REST_FIELDS = ("rest_x", "rest_y", "rest_z")
 
 
 def _split(time: float) -> dict[str, int]:
@@ -37,6 +40,15 @@ def transform_message(time: float, parent: str, child: str, parent_from_child: A
     shift.x, shift.y, shift.z = parent_from_child[:3, 3].tolist()
     turn.x, turn.y, turn.z, turn.w = Rotation.from_matrix(parent_from_child[:3, :3]).as_quat().tolist()
     return message
+
+
+def read_aim(message: PoseStamped) -> tuple[Array, Array] | None:
+    """A pose's position and its x axis, which rviz draws as the arrow; None if it is no pose."""
+    at, turn = message.pose.position, message.pose.orientation
+    values = np.array([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w])
+    if not np.isfinite(values).all() or np.linalg.norm(values[3:]) < 0.5:
+        return None
+    return values[:3], Rotation.from_quat(values[3:]).as_matrix()[:, 0]
 
 
 def read_joints(message: JointState, names: Sequence[str]) -> Array | None:
@@ -74,9 +86,9 @@ def read_fruits(message: Detection3DArray) -> tuple[Fruit, ...]:
 
 
 def cloud_message(stamp: float, points: Array, **extra: ArrayLike) -> PointCloud2:
-    """Points with extra fields, each float32 but for `track`, which is uint32."""
+    """Points with extra fields."""
     columns = {"x": points[:, 0], "y": points[:, 1], "z": points[:, 2], **extra}
-    table = np.empty(len(points), [(name, "<u4" if name == "track" else "<f4") for name in columns])
+    table = np.empty(len(points), cloud_type(list(columns)))
     fields = []
     for index, (name, values) in enumerate(columns.items()):
         table[name] = values
@@ -98,38 +110,27 @@ def cloud_message(stamp: float, points: Array, **extra: ArrayLike) -> PointCloud
     return PointCloud2(header=header(stamp), fields=fields, data=array.array("B", table.tobytes()), **layout)
 
 
-def read_cloud(message: PointCloud2) -> tuple[Array, Array]:
-    """The points of a `cloud_message`, and the table of all its fields."""
-    table = np.frombuffer(
-        message.data, [(field.name, "<u4" if field.name == "track" else "<f4") for field in message.fields]
-    )
-    return np.stack([table["x"], table["y"], table["z"]], axis=1, dtype=float), table
-
-
 def tracks_message(tracks: Tracks) -> PointCloud2:
     return cloud_message(tracks.stamp, tracks.points, track=tracks.ids)
 
 
-def read_tracks(message: PointCloud2) -> Tracks:
-    points, table = read_cloud(message)
-    return Tracks(seconds(message.header.stamp), table["track"].astype(int), points)
-
-
 def forecast_message(forecast: Forecast) -> PointCloud2:
-    tracks, ahead = np.repeat(forecast.ids, len(forecast.ahead)), np.tile(forecast.ahead, len(forecast.ids))
+    count, steps = forecast.spread.shape
+    rests = dict(zip(REST_FIELDS, np.repeat(forecast.resting, steps, axis=0).T, strict=True))
+    fields = {"track": np.repeat(forecast.ids, steps), "ahead": np.tile(forecast.ahead, count)}
     return cloud_message(
-        forecast.stamp, forecast.mean.reshape(-1, 3), track=tracks, ahead=ahead, spread=forecast.spread.ravel()
+        forecast.stamp, forecast.mean.reshape(-1, 3), **fields, spread=forecast.spread.ravel(), **rests
     )
 
 
 def read_forecast(message: PointCloud2) -> Forecast:
     points, table = read_cloud(message)
     ahead = np.unique(table["ahead"]).astype(float) if len(table) else np.zeros(1)
-    rows = table.reshape(-1, len(ahead))
-    stamp = seconds(message.header.stamp)
-    return Forecast(
-        stamp, rows["track"][:, 0].astype(int), ahead, points.reshape(-1, len(ahead), 3), rows["spread"].astype(float)
-    )
+    rows, mean = table.reshape(-1, len(ahead)), points.reshape(-1, len(ahead), 3)
+    has_rest = set(REST_FIELDS) <= {field.name for field in message.fields}
+    rest = np.stack([rows[name][:, 0] for name in REST_FIELDS], axis=1, dtype=float) if has_rest else None
+    ids, spread = rows["track"][:, 0].astype(int), rows["spread"].astype(float)
+    return Forecast(seconds(message.header.stamp), ids, ahead, mean, spread, rest)
 
 
 def trajectory_message(trajectory: Trajectory, joint_names: list[str]) -> JointTrajectory:

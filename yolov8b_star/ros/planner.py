@@ -4,6 +4,7 @@ import time
 from functools import partial
 from typing import Any
 
+from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
@@ -15,14 +16,15 @@ from yolov8b_star.errors import INTERRUPTED, HarvestError
 from yolov8b_star.harvest.harvester import Harvester
 from yolov8b_star.harvest.log import RunLog
 from yolov8b_star.harvest.moves import View
-from yolov8b_star.planning.planner import Planner
+from yolov8b_star.harvest.stack import make_planner
+from yolov8b_star.planning.planner import Failure
 from yolov8b_star.ros import graph, messages
 from yolov8b_star.ros.arm_listener import ArmListener
 from yolov8b_star.ros.drivers import Drivers
 from yolov8b_star.ros.markers import markers_message
 from yolov8b_star.ros.node import LATCHED, StackNode
 from yolov8b_star.trajectory import Trajectory
-from yolov8b_star.values import Canopy
+from yolov8b_star.values import BASE_FRAME, Canopy
 
 PERIOD, MARKER_PERIOD = 0.02, 0.25
 GIVE_UP_TIME = 15.0
@@ -55,6 +57,7 @@ class PlannerNode(StackNode):
             self.follow(kind, topic, partial(self._keep, topic))
         self.create_service(Trigger, "start", partial(self._set_paused, False))
         self.create_service(Trigger, "stop", partial(self._set_paused, True))
+        self.create_subscription(PoseStamped, graph.GOAL, self._on_goal, 1)
 
     def run(self) -> None:
         super().run()
@@ -68,14 +71,13 @@ class PlannerNode(StackNode):
             self._log.close()
 
     def _on_arm(self, arm: Arm) -> None:
-        planner = Planner(arm, self.config.planner)
-        planner.warm_up()
+        self._planner = make_planner(self.config, arm)
         self._arm, self._drivers, self._log = (
             arm,
             Drivers(self, arm.joint_names),
             RunLog(self.run_folder, arm.joint_names),
         )
-        self._harvester = Harvester(planner, self.config.harvest)
+        self._harvester = Harvester(self._planner, self.config.harvest)
         self.activity = self._harvester.activity
         self.create_timer(PERIOD, partial(self._step, self._harvester))
         self.create_timer(MARKER_PERIOD, self._draw)
@@ -85,8 +87,36 @@ class PlannerNode(StackNode):
 
     def _set_paused(self, paused: bool, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._paused = paused
+        if self._harvester and not paused:
+            self._harvester.waiting = False
         response.success, response.message = True, "braking; call start to carry on" if paused else "harvesting"
         return response
+
+    def _on_goal(self, message: PoseStamped) -> None:
+        """The cup goes to the pose's position, facing along its arrow. While stopped, the move is only shown."""
+        aim = messages.read_aim(message)
+        if aim is None or message.header.frame_id != BASE_FRAME:
+            self.get_logger().error(f"goal ignored: give a finite pose in {BASE_FRAME}, which is rviz's fixed frame")
+        elif not (self._harvester and self._view and self._listener.states):
+            self.get_logger().error("goal ignored: the camera and the arm have not been heard yet")
+        elif self._paused:
+            joints = self._listener.states[-1].joints
+            plan = self._planner.plan(
+                self._view.scene, joints, self._planner.aimer.solutions(*aim, joints), escape=True
+            )
+            if isinstance(plan, Failure):
+                self._harvester.errand = None
+                self.get_logger().error(f"goal ignored: {plan.value}")
+            else:
+                self._harvester.errand = aim
+                self._show(plan.trajectory)
+                self.get_logger().info("goal planned; call start to move there")
+        else:
+            self._harvester.errand = aim
+
+    def _show(self, path: Trajectory) -> None:
+        self._shown_path = path
+        self._paths.publish(messages.trajectory_message(path, self._arm.joint_names))
 
     def _step(self, harvester: Harvester) -> None:
         if self._clock_is_stale:  # A simulated clock stands still during a slow step; let it catch up.
@@ -98,6 +128,7 @@ class PlannerNode(StackNode):
         if view is None or not self._listener.states or not self._drivers.are_ready():
             return
         harvester.paused = self._paused
+        path, activity = harvester.path, harvester.activity
         with self.timed():
             command = harvester.step(now, self._listener.states[-1], view)
         self._log.add_timing("plan", command.plan_time)
@@ -106,9 +137,10 @@ class PlannerNode(StackNode):
         self._drivers.set_suction(command.suction)
         if command.finished_attempt:
             self.get_logger().info(self._log.add_attempt(command.finished_attempt))
-        if harvester.path and harvester.path is not self._shown_path:
-            self._shown_path = harvester.path
-            self._paths.publish(messages.trajectory_message(harvester.path, self._arm.joint_names))
+        if harvester.path and harvester.path is not path:
+            self._show(harvester.path)
+        if harvester.waiting and harvester.activity != activity:
+            self.get_logger().info(harvester.activity)
         self.activity = "stopped" if self._paused else harvester.activity
         self.ending |= harvester.done
         self._clock_is_stale = time.monotonic() - began > 2 * PERIOD

@@ -3,6 +3,7 @@
 from sensor_msgs.msg import PointCloud2
 
 from yolov8b_star.harvest.stack import make_predictor
+from yolov8b_star.perception.clouds import read_tracks
 from yolov8b_star.ros import graph, messages
 from yolov8b_star.ros.node import StackNode
 
@@ -13,9 +14,10 @@ class SwayPredictorNode(StackNode):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._predictor = make_predictor(self.config)
+        self._predictor.warm_up()
         self._forecasts = self.create_publisher(PointCloud2, graph.FORECAST, 1)
         self.follow(PointCloud2, graph.TRACKS, self._on_tracks, 2)
 
     def _on_tracks(self, message: PointCloud2) -> None:
         with self.timed():
-            self._forecasts.publish(messages.forecast_message(self._predictor(messages.read_tracks(message))))
+            self._forecasts.publish(messages.forecast_message(self._predictor(read_tracks(message))))

@@ -3,8 +3,9 @@
 import coal
 import numpy as np
 import pinocchio
+from numba import njit
 
-from yolov8b_star.geometry import frame_along, nearest_on_segments, transform
+from yolov8b_star.geometry import frame_along, segment_distance_squared, transform
 from yolov8b_star.sim.crop import Place
 from yolov8b_star.sim.world import World
 from yolov8b_star.values import Array
@@ -13,6 +14,7 @@ TOLERANCE = 0.005
 """Shallower overlaps do not count."""
 AIM_DISTANCE = 0.05
 """A fruit whose surface comes this near the cup's axis and face is taken to be the target."""
+BEADS = 17
 
 Solid = tuple[coal.ShapeBase, coal.Transform3s]
 
@@ -45,7 +47,6 @@ class Obstacles:
             starts, centres = starts + poses[:, :3, 3], world.crop.centres
         self._starts, self._vectors = np.vstack([starts, centres]), np.vstack([vectors, 0 * centres])
         self._radii = np.concatenate([tree.radii, tree.fruit_radii])
-        self._middles = self._starts + self._vectors / 2
         self._bounds = self._radii + np.linalg.norm(self._vectors, axis=1) / 2
 
     def solid(self, index: int) -> Solid:
@@ -55,15 +56,23 @@ class Obstacles:
 
     def near(self, start: Array, vector: Array, radius: float) -> Array:
         """The obstacles that may come within `radius` of a segment."""
-        bound = np.linalg.norm(vector) / 2 + radius
-        close = np.flatnonzero(np.linalg.norm(self._middles - start - vector / 2, axis=1) < self._bounds + bound)
-        if not len(close):
-            return close
-        beads = start + np.linspace(0, 1, 9)[:, None] * vector
-        gaps = np.linalg.norm(
-            nearest_on_segments(beads, self._starts[close], self._vectors[close]) - beads[:, None], axis=2
-        )
-        return close[gaps.min(axis=0) < self._radii[close] + radius + np.linalg.norm(vector) / 16]
+        return _near(self._starts, self._vectors, self._radii, self._bounds, start, vector, radius)
+
+
+@njit(cache=True, fastmath=True)
+def _near(starts: Array, vectors: Array, radii: Array, bounds: Array, start: Array, vector: Array, radius: float) -> Array:
+    """Those within reach of one of BEADS points along the segment."""
+    (x, y, z), (dx, dy, dz), found, count = start, vector, np.empty(len(radii), np.int64), 0
+    slack = np.sqrt(dx * dx + dy * dy + dz * dz) / (2 * BEADS - 2)
+    for n in range(len(radii)):
+        px, py, pz, ux, uy, uz = starts[n, 0] - x, starts[n, 1] - y, starts[n, 2] - z, vectors[n, 0], vectors[n, 1], vectors[n, 2]
+        if segment_distance_squared(px + ux / 2, py + uy / 2, pz + uz / 2, dx, dy, dz) < (bounds[n] + radius) ** 2:
+            for bead in range(BEADS):
+                share = bead / (BEADS - 1)
+                if segment_distance_squared(share * dx - px, share * dy - py, share * dz - pz, ux, uy, uz) < (radii[n] + radius + slack) ** 2:
+                    found[count], count = n, count + 1
+                    break
+    return found[:count]
 
 
 class Contacts:

@@ -12,14 +12,14 @@ from yolov8b_star.errors import HarvestError
 from yolov8b_star.harvest.harvester import Command, Harvester
 from yolov8b_star.harvest.log import RunLog
 from yolov8b_star.harvest.moves import Result, View
-from yolov8b_star.harvest.stack import make_detector, make_localizer, make_predictor
+from yolov8b_star.harvest.stack import make_detector, make_localizer, make_planner, make_predictor
 from yolov8b_star.perception.localizer import Localizer
-from yolov8b_star.planning.planner import Planner
 from yolov8b_star.sim import camera
 from yolov8b_star.sim.controller import Goal
+from yolov8b_star.sim.filming import photograph
 from yolov8b_star.sim.meshes import dress
 from yolov8b_star.sim.orchard import plant, stream
-from yolov8b_star.sim.raster import Light, Renderer
+from yolov8b_star.sim.raster import Renderer
 from yolov8b_star.sim.station import choose_stations
 from yolov8b_star.sim.trial import Trial
 from yolov8b_star.sim.world import LinearPhysics
@@ -30,7 +30,7 @@ from yolov8b_star.values import Frame
 # measured 95th percentile (docs/benchmarks.md), so that runs repeat.
 PERCEPTION_TICKS = 4
 """The detector, the localizer and the sway predictor together."""
-STEP_TICKS, PLANNING_TICKS = 2, 20
+STEP_TICKS, PLANNING_TICKS = 2, 6
 
 
 class EmbeddedHarvest:
@@ -42,8 +42,11 @@ class EmbeddedHarvest:
         self._stations = choose_stations(orchard, station_count)
         self._renderer = Renderer(orchard, dress(orchard), self._arm)
         self._noise = stream(orchard.seed, "camera")
-        self._detector, self._planner = make_detector(config, threads=2), Planner(self._arm, config.planner)
-        self._planner.warm_up()
+        self._detector, self._planner = (
+            make_detector(config, threads=2),
+            make_planner(config, self._arm, repeatable=True),
+        )
+        make_predictor(config).warm_up()
         self._new_localizer().warm_up()
         self.interrupted = False
         """Set this to end the run at the next tick, with its folder complete."""
@@ -127,11 +130,7 @@ class EmbeddedHarvest:
 
     def _photograph(self) -> Frame:
         world = self.trial.world
-        bodies = world.world_from_base @ self._arm.bodies(world.joints)
-        world_from_camera = world.world_from_base @ world.base_from_camera
-        picture = self._renderer.draw(
-            world.boughs, world.crop.centres, bodies, world_from_camera, camera.INTRINSICS, Light()
-        )
+        picture = photograph(self._renderer, world)
         return camera.sense(world.time, picture.rgb, picture.depth, self._noise)
 
     def _obey(self, command: Command) -> None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from yolov8b_star.arm import Shape
 from yolov8b_star.geometry import frame_along, transform, unit
+from yolov8b_star.shapes import Shape
 from yolov8b_star.sim.orchard import Orchard, stream
 from yolov8b_star.values import Array
 

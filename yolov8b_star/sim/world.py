@@ -76,7 +76,7 @@ class World:
         joints, angles = self._physics.advance(self.joints + change, self._wind.blow() + self.crop.torques)
         self.joints, self.velocities = joints, (joints - self.joints) / TICK
         self.boughs = self.orchard.boughs.poses(angles)
-        world_from_bin = self.world_from_base @ pose(np.eye(3), self.arm.bin_rim)
+        world_from_bin = self.world_from_base @ pose(np.eye(3), self.arm.links["bin_rim"][1][:3, 3])
         self.crop.step(self.boughs, self.world_from_base @ self.arm.base_from_tip(joints), world_from_bin, self.suction)
 
     def drive_to(self, world_from_base: Array) -> None:

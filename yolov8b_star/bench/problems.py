@@ -1,0 +1,96 @@
+"""Planning problems: what the stack sees of a tree in gusts, and how that tree truly sways afterwards."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from yolov8b_star.arm import Arm
+from yolov8b_star.config import SimConfig
+from yolov8b_star.geometry import transform
+from yolov8b_star.harvest.choice import find_approaches, release_goals
+from yolov8b_star.planning.planner import Planner
+from yolov8b_star.planning.scene import Scene
+from yolov8b_star.sim.contacts import Obstacles, cylinder, distance
+from yolov8b_star.sim.filming import Film
+from yolov8b_star.sim.orchard import plant
+from yolov8b_star.sim.pickable import pickable
+from yolov8b_star.sim.station import START_JOINTS, choose_stations
+from yolov8b_star.sim.wind import TICK
+from yolov8b_star.sway.predictor import SwayPredictor
+from yolov8b_star.trajectory import Trajectory
+from yolov8b_star.values import Array, Forecast, Fruit, Percept
+
+STATIONS, WATCHED_FOR = 3, 5.0
+SAME_FRUIT = 0.03
+DELAY, DWELL, REPLAY_TIME, REPLAY_TICKS = 0.26, 0.3, 6.0, 2
+"""A move starts DELAY after the image, and its replay goes on for DWELL after it ends."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Home to a fruit, or with `held_radius`, that fruit to the bin."""
+
+    fruit: Fruit
+    start: Array
+    held_radius: float = 0.0
+
+    def goals(self, planner: Planner, scene: Scene) -> Array:
+        if self.held_radius:
+            return release_goals(planner, self.start, self.held_radius)
+        return np.reshape([way.joints for way in find_approaches(planner, scene, self.fruit, self.start)], (-1, 6))
+
+    def carrying_from(self, joints: Array) -> "Problem":
+        return Problem(self.fruit, joints, self.fruit.diameter / 2)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One station: its last percept, each method's forecast, the pickable fruit that were reported, and the truth."""
+
+    tree: str
+    wood_length: float
+    percept: Percept
+    forecasts: dict[str, Forecast]
+    targets: list[Fruit]
+    world_from_base: Array
+    future: list[Obstacles]
+
+    def problems(self) -> list[Problem]:
+        return [Problem(fruit, START_JOINTS) for fruit in self.targets]
+
+    def scene(self, method: str, problem: Problem) -> Scene:
+        """Built anew, as for each frame."""
+        fruits = [fruit for fruit in self.percept.fruits if not problem.held_radius or fruit is not problem.fruit]
+        return Scene.of(self.percept.canopy, fruits, self.forecasts[method])
+
+    def touches_wood(self, arm: Arm, trajectory: Trajectory) -> bool:
+        """Whether the URDF's cylinders, following a move with no replanning, touch any true wood at all."""
+        times = np.arange(0, min(trajectory.end + DWELL, REPLAY_TIME), REPLAY_TICKS * TICK)
+        moving = arm.chain.capsule_bodies > 0
+        for joints, obstacles in zip(trajectory.sample(times)[0], self.future, strict=False):
+            ends = transform(self.world_from_base, arm.capsules(joints)[moving])
+            for start, vector, radius in zip(ends[:, 0], ends[:, 1] - ends[:, 0], arm.chain.capsule_radii[moving], strict=True):
+                for index in obstacles.near(start, vector, radius):
+                    if index < obstacles.wood_count and distance(cylinder(start, vector, radius), obstacles.solid(index)) < 0:
+                        return True
+        return False
+
+
+def settings_of(scenario: SimConfig, arm: Arm) -> Iterator[Setting]:
+    """Each station round a tree in gusts."""
+    orchard = plant(scenario.model_copy(update={"wind": "gusty"}))
+    for station in choose_stations(orchard, STATIONS):
+        film = Film.embedded(orchard, arm, station)
+        predictors = {method: SwayPredictor(method=method) for method in ("bilstm", "hold", "mean")}
+        for percept in film.percepts(WATCHED_FOR):
+            forecasts = {method: predictor(percept.tracks) for method, predictor in predictors.items()}
+        true = transform(np.linalg.inv(station), film.world.crop.centres[pickable(film.world, station)])
+        targets = [fruit for fruit in percept.fruits if (np.linalg.norm(true - fruit.centre, axis=1) < SAME_FRUIT).any()]
+        future = []
+        for tick in range(-round(DELAY / TICK), round(REPLAY_TIME / TICK)):
+            if tick >= 0 and tick % REPLAY_TICKS == 0:
+                future.append(Obstacles(film.world))
+            film.world.step()
+        name = scenario.tree.rpartition("/")[2] or f"seed {scenario.seed}"
+        yield Setting(name, float(orchard.tree.lengths.sum()), percept, forecasts, targets, station, future)
