@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import ConvexHull
 
 from yolov8b_star.config import SimConfig
 from yolov8b_star.sim.orchard import plant
@@ -32,9 +33,14 @@ def read_run(folder):
     return summary, attempts, np.loadtxt(folder / "joints.csv", delimiter=",", skiprows=1, ndmin=2)
 
 
-def is_moving(folder):
+def is_moving(folder, column=2):
     lines = (folder / "joints.csv").read_text().splitlines() if (folder / "joints.csv").exists() else []
-    return len(lines) > 3 and abs(float(lines[1].split(",")[2]) - float(lines[-2].split(",")[2])) > 0.05
+    return len(lines) > 3 and abs(float(lines[1].split(",")[column]) - float(lines[-2].split(",")[column])) > 0.05
+
+
+def is_reaching(folder):
+    """Looking round turns only the base, so a bent elbow is on its way to a fruit."""
+    return is_moving(folder, column=4)
 
 
 def assert_within_limits(arm, table):
@@ -58,3 +64,28 @@ def write_tree(folder, wood, fruit):
 def calm_world(folder, arm, wood, fruit, world_from_base):
     orchard = plant(SimConfig(tree=str(write_tree(folder, wood, fruit)), wind="calm"))
     return World(orchard, arm, world_from_base, LinearPhysics(orchard.springs))
+
+
+def odd_urdf(seed, folder):
+    """Six joints about skew axes, one of them endless, then a finger. Every kind of shape, and none of our names."""
+    random = np.random.default_rng(seed)
+
+    def text(values):
+        return " ".join(f"{value:.9f}" for value in values)
+
+    corners = random.normal(0, (0.01, 0.01, 0.03), (12, 3))
+    faces = "".join(f"f {a} {b} {c}\n" for a, b, c in ConvexHull(corners).simplices + 1)
+    (folder / "part.obj").write_text("".join(f"v {text(corner)}\n" for corner in corners) + faces)
+    solids = ['box size="0.03 0.04 0.1"', 'sphere radius="0.03"', 'cylinder radius="0.02" length="0.1"']
+    solids.append(f'mesh filename="{folder / "part.obj"}"')
+    parts = ['<link name="link0"/>']
+    for n in range(1, 8):
+        kind, axis = {4: "continuous", 7: "prismatic"}.get(n, "revolute"), random.normal(size=3)
+        shape = f'<origin rpy="{text(random.normal(size=3))}"/><geometry><{solids[n % 4]}/></geometry>'
+        parts.append(
+            f'<link name="link{n}"><collision>{shape}</collision></link><joint name="j{n}" type="{kind}">'
+            f'<parent link="link{n - 1}"/><child link="link{n}"/><axis xyz="{text(axis / np.linalg.norm(axis))}"/>'
+            f'<origin xyz="0 0 {0.16 if n < 7 else 0.03}" rpy="{text(random.normal(0, 0.3, 3))}"/>'
+            '<limit lower="-2.5" upper="2.5" velocity="2" effort="9"/></joint>'
+        )
+    return f'<robot name="odd">{"".join(parts)}</robot>'

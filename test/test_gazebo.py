@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 import rclpy
 import yaml
-from helpers import COMMAND, ROOT, is_moving, read_run, wait_for
+from geometry_msgs.msg import Point, PoseStamped
+from helpers import COMMAND, ROOT, is_moving, is_reaching, read_run, wait_for
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image, JointState, PointCloud2
@@ -122,7 +123,7 @@ def test_gazebo_harvests_the_shipped_world_and_feeds_every_rviz_display(tmp_path
 @pytest.mark.parametrize("victim", ["localizer", "gazebo_bridge"])
 def test_when_a_process_dies_the_rest_stop(tmp_path, victim):
     with Harvest(tmp_path) as harvest:
-        harvest.wait_for(lambda: is_moving(harvest.folder))
+        harvest.wait_for(lambda: is_reaching(harvest.folder))
         nodes = harvest.nodes()
         os.kill(nodes[victim], signal.SIGKILL)
         assert harvest.process.wait(60) == 1
@@ -137,7 +138,7 @@ def test_stop_brakes_start_resumes_and_ctrl_c_leaves_no_process(tmp_path):
         return np.ptp(np.loadtxt(rows, delimiter=",")[:, 2:], axis=0).max()
 
     with Harvest(tmp_path) as harvest:
-        harvest.wait_for(lambda: is_moving(harvest.folder))
+        harvest.wait_for(lambda: is_reaching(harvest.folder))
         with listener(re.search(r"ROS_DOMAIN_ID=(\d+)", harvest.log)[1]) as node:
             for name, has_worked in (
                 ("stop", lambda: recent_motion() < 1e-5),
@@ -154,6 +155,37 @@ def test_stop_brakes_start_resumes_and_ctrl_c_leaves_no_process(tmp_path):
     assert not any(Path(f"/proc/{pid}").exists() for pid in nodes.values())
     summary, attempts, _ = read_run(harvest.folder)
     assert summary["attempts"] == len(attempts) >= 1
+
+
+def test_a_goal_pose_is_only_shown_while_stopped_and_reached_after_start(arm, tmp_path):
+    def tip():
+        row = (harvest.folder / "joints.csv").read_text().splitlines()[-2]
+        return arm.base_from_tip(np.array(row.split(",")[2:], float))
+
+    def send(x, y, z, frame="base_link"):
+        goal = PoseStamped()
+        goal.header.frame_id, goal.pose.position = frame, Point(x=x, y=y, z=z)
+        goal.pose.orientation.y = goal.pose.orientation.w = 0.5**0.5  # The arrow points down.
+        goals.publish(goal)
+
+    with Harvest(tmp_path) as harvest:
+        harvest.wait_for(lambda: is_moving(harvest.folder))
+        with listener(re.search(r"ROS_DOMAIN_ID=(\d+)", harvest.log)[1]) as node:
+            goals = node.create_publisher(PoseStamped, "goal_pose", 5)
+            stop, start = (node.create_client(Trigger, name) for name in ("stop", "start"))
+            harvest.wait_for(lambda: goals.get_subscription_count() and stop.service_is_ready())
+            harvest.wait_for(stop.call_async(Trigger.Request()).done)
+            for goal, answer in (
+                ((0.1, -0.4, 0.2, "map"), "give a finite pose in base_link"),
+                ((3.0, 0.0, 0.0), "out of reach"),
+                ((0.1, -0.4, 0.2), "call start to move there"),
+            ):
+                send(*goal)
+                harvest.wait_for(lambda answer=answer: answer in harvest.log)
+            assert np.linalg.norm(tip()[:3, 3] - (0.1, -0.4, 0.2)) > 0.02
+            start.call_async(Trigger.Request())
+            harvest.wait_for(lambda: "waiting at the goal" in harvest.log)
+            assert tip()[:3, 2:] == pytest.approx(np.array([(0, 0, -1), (0.1, -0.4, 0.2)]).T, abs=0.003)
 
 
 def test_the_bridge_refuses_to_start_beside_a_real_driver(tmp_path):

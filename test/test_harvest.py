@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import COMMAND, assert_within_limits, is_moving, read_run, run, wait_for, write_tree
+from helpers import COMMAND, assert_within_limits, is_reaching, read_run, run, wait_for, write_tree
 
 from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.geometry import pose_of_vector
@@ -68,7 +68,7 @@ def test_a_calibration_from_before_a_knock_stops_the_run_before_the_arm_moves(tm
 
 def test_ctrl_c_leaves_a_readable_folder(tmp_path):
     with subprocess.Popen([*COMMAND, "harvest", "--out", tmp_path], stderr=subprocess.PIPE, text=True) as process:
-        wait_for(lambda: is_moving(tmp_path) or process.poll() is not None)
+        wait_for(lambda: is_reaching(tmp_path) or process.poll() is not None)
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate(timeout=60)[1]
     summary, attempts, joints = read_run(tmp_path)

@@ -6,6 +6,7 @@ from scipy.spatial import KDTree
 
 from yolov8b_star import Planner
 from yolov8b_star.config import HarvestConfig
+from yolov8b_star.geometry import unit
 from yolov8b_star.harvest.harvester import Harvester
 from yolov8b_star.harvest.motion import Motion
 from yolov8b_star.harvest.moves import View
@@ -55,22 +56,45 @@ def test_the_arm_stays_on_the_path_and_stops_if_the_planner_falls_silent(arm, si
         assert np.allclose(history[round(100 * silence[0]) + 10], history[-1])  # At rest 1.1 s after the last word.
 
 
-@pytest.mark.parametrize("trouble", [None, "stale camera", "stop", "obstacle"])
-def test_trouble_in_mid_move_stops_the_arm_short_of_the_fruit(arm, trouble):
-    harvester, centre = Harvester(Planner(arm), HarvestConfig()), np.array([0.7, 0.3, 0.4])
-    sphere = np.random.default_rng(0).normal(size=(1500, 3))
-    cage = centre + 0.16 * sphere / np.linalg.norm(sphere, axis=1, keepdims=True)
+CENTRE = np.array([0.7, 0.3, 0.4])
+
+
+def harvest(arm, trouble=None, obstacle=lambda harvester: np.empty((0, 3)), after=0.3):
+    """The joints from when the arm sets out for a fruit. Trouble begins `after` that."""
+    harvester, began, wood = Harvester(Planner(arm, repeatable=True), HarvestConfig()), [], []
 
     def step(now, joints):
-        has_begun = now > 2.9
+        if harvester.activity == "reaching" and not began:
+            began.append(now)
+        has_begun = began and now > began[0] + after
+        if has_begun and not wood:
+            wood.append(obstacle(harvester))
         harvester.paused = has_begun and trouble == "stop"
-        stamp = 2.9 if has_begun and trouble == "stale camera" else now
-        canopy = Canopy(cage if has_begun and trouble == "obstacle" else cage[:0], cage[:0])
-        forecast = Forecast(stamp, np.array([1]), np.array([0.0, 1.0]), np.tile(centre, (1, 2, 1)), np.zeros((1, 2)))
-        view = View((Fruit(1, centre, np.eye(3), 0.06, 1, 1, stamp),), canopy, forecast)
+        stamp = began[0] + after if has_begun and trouble == "stale camera" else now
+        canopy = Canopy(wood[0] if wood else np.empty((0, 3)), np.empty((0, 3)))
+        forecast = Forecast(stamp, np.array([1]), np.array([0.0, 1.0]), np.tile(CENTRE, (1, 2, 1)), np.zeros((1, 2)))
+        view = View((Fruit(1, CENTRE, np.eye(3), 0.06, 1, 1, stamp),), canopy, forecast)
         return harvester.step(now, ArmState(now, joints), view).goal
 
-    history = drive(arm, START_JOINTS, step, 7)
-    nearest = np.linalg.norm(arm.base_from_tip(history)[:, :3, 3] - centre, axis=1).min()
-    assert np.abs(history[220] - START_JOINTS).max() > 0.2
+    return drive(arm, START_JOINTS, step, 9)[round(100 * began[0]) - 100 :], wood[0]
+
+
+@pytest.mark.parametrize("trouble", [None, "stale camera", "stop", "obstacle"])
+def test_trouble_in_mid_move_stops_the_arm_short_of_the_fruit(arm, trouble):
+    cage = CENTRE + 0.16 * unit(np.random.default_rng(0).normal(size=(1500 * (trouble == "obstacle"), 3)))
+    history, _ = harvest(arm, trouble, lambda _: cage)
+    nearest = np.linalg.norm(arm.base_from_tip(history)[:, :3, 3] - CENTRE, axis=1).min()
+    assert np.abs(history[60] - START_JOINTS).max() > 0.2
     assert nearest > 0.18 if trouble else nearest == pytest.approx(0.03, abs=0.005)
+
+
+def test_an_obstacle_far_ahead_is_driven_round_without_stopping(arm):
+    def on_the_path(harvester):
+        return arm.base_from_tip(harvester.path.sample(0.68 * harvester.path.end)[0])[None, :3, 3]
+
+    history, wood = harvest(arm, obstacle=on_the_path, after=0.2)
+    tips = arm.base_from_tip(history)[:, :3, 3]
+    arrival = np.argmax(np.linalg.norm(tips - CENTRE, axis=1) < 0.13)
+    assert arrival > 50
+    assert np.linalg.norm(tips - wood, axis=1).min() > 0.025
+    assert np.linalg.norm(np.diff(history[30:arrival], axis=0), axis=1).min() > 0.001

@@ -67,7 +67,7 @@ def film(scenario: SimConfig, arm: Arm, lens: Intrinsics, stations: int) -> Iter
     orchard = plant(scenario)
 
     def shots(station: Array) -> Iterator[Shot]:
-        movie, radii = Film.embedded(orchard, arm, station, lens), orchard.tree.fruit_radii
+        movie, radii = Film(orchard, arm, station, lens), orchard.tree.fruit_radii
         for frame, picture in movie.frames(FRAMES):
             centres = transform(np.linalg.inv(station), movie.world.crop.centres)
             boxes = outlines(transform(np.linalg.inv(BASE_FROM_CAMERA), centres), radii, lens)

@@ -39,7 +39,10 @@ def bench_plan(weights: Path | None, scenarios: Sequence[SimConfig]) -> dict[str
         raise HarvestError("bench plan uses the shipped networks; leave out --weights")
     arm, replays = Arm(), defaultdict(list)
     rows: list[Row] = []
-    race, variants = Race(arm), {name: (config, make_planner(config, arm, True)) for name, config in _variants().items()}
+    race, variants = (
+        Race(arm),
+        {name: (config, make_planner(config, arm, True)) for name, config in _variants().items()},
+    )
     for scenario in tqdm(scenarios, "planning", unit="tree", leave=False, disable=None):
         for setting in settings_of(scenario, arm):
             rows += race.run(setting)
@@ -53,7 +56,11 @@ def bench_plan(weights: Path | None, scenarios: Sequence[SimConfig]) -> dict[str
         memory = pool.submit(endure, arguments, PLANS_FOR_EACH_TREE * len(scenarios)).result()
     blocked = [row for row in rows if row["blocked"]]
     figures = _speeds(rows) | {"blocked": _speeds(blocked), "by_tree": _by_tree(rows), "paths": _paths(rows)}
-    return figures | {"collisions": sum(row.get("collides", 0) for row in rows), "replay": _replays(replays), "memory": memory}
+    return figures | {
+        "collisions": sum(row.get("collides", 0) for row in rows),
+        "replay": _replays(replays),
+        "memory": memory,
+    }
 
 
 class Race:
@@ -84,14 +91,21 @@ class Race:
                 continue
             body, field, _ = self._planner.margins(scene, problem.start, held_radius=problem.held_radius)
             goals = np.array([goal for goal in goals if path_cost(body, field, goal[None], NO_LIMIT) >= 0][:MAX_GOALS])
-            row["blocked"] = all(path_cost(body, field, np.array([problem.start, goal]), NO_LIMIT) < 0 for goal in goals)
-            row["paths"] = {name: self._describe(each.trajectory) for name, each in plans.items() if isinstance(each, Plan)}
+            row["blocked"] = all(
+                path_cost(body, field, np.array([problem.start, goal]), NO_LIMIT) < 0 for goal in goals
+            )
+            row["paths"] = {
+                name: self._describe(each.trajectory) for name, each in plans.items() if isinstance(each, Plan)
+            }
             if isinstance(plan, Plan):
                 robot, self._count = Robot(self._arm, problem.held_radius), self._count + 1
                 row["first"] = self._planner.search.first_path_at - chosen + choosing - began
                 row["collides"] = robot.collides(scene, plan.trajectory)
                 if self._count % BASELINE_EVERY == 0:
-                    row["baseline"] = robot.first_path_time(scene, np.vstack([problem.start, goals]))
+                    margin = self._planner.settings.margin + self._planner.settings.spread_margin * np.median(
+                        scene.spreads
+                    )
+                    row["baseline"] = robot.first_path_time(scene, float(margin), np.vstack([problem.start, goals]))
                 if not problem.held_radius:
                     waiting.append(problem.carrying_from(plan.trajectory.positions[-1]))
             self.queries.append((replace(scene), problem, goals))
@@ -103,7 +117,10 @@ class Race:
         (joints, velocities), data = trajectory.sample(times), self._model.createData()
         states = zip(joints, velocities, np.gradient(velocities, step, axis=0), strict=True)
         energy = sum(np.abs(pinocchio.rnea(self._model, data, *state) * state[1]).sum() for state in states) * step
-        lengths = (np.linalg.norm(np.diff(path, axis=0), axis=1).sum() for path in (joints, self._arm.base_from_tip(joints)[:, :3, 3]))
+        lengths = (
+            np.linalg.norm(np.diff(path, axis=0), axis=1).sum()
+            for path in (joints, self._arm.base_from_tip(joints)[:, :3, 3])
+        )
         return [*lengths, energy, trajectory.end]
 
 
@@ -112,7 +129,9 @@ def replay(setting: Setting, planner: Planner, method: str) -> tuple[int, int, i
     reached = paths = touches = 0
     for problem in (waiting := setting.problems()):
         scene = setting.scene(method, problem)
-        if isinstance(plan := planner.plan(scene, problem.start, problem.goals(planner, scene), problem.held_radius), Plan):
+        if isinstance(
+            plan := planner.plan(scene, problem.start, problem.goals(planner, scene), problem.held_radius), Plan
+        ):
             paths, touches = paths + 1, touches + setting.touches_wood(planner.arm, plan.trajectory)
             if not problem.held_radius:
                 reached += 1
@@ -121,7 +140,9 @@ def replay(setting: Setting, planner: Planner, method: str) -> tuple[int, int, i
 
 
 def _variants() -> dict[str, Config]:
-    envelopes = {f"envelope_{1000 * size:.0f}_mm": {"sway.forecast": "envelope", "sway.envelope": size} for size in ENVELOPES}
+    envelopes = {
+        f"envelope_{1000 * size:.0f}_mm": {"sway.forecast": "envelope", "sway.envelope": size} for size in ENVELOPES
+    }
     changes = {"bilstm": {}, "none": {"sway.forecast": "none"}} | envelopes
     return {name: Config().changed(change) for name, change in changes.items()}
 
@@ -148,13 +169,21 @@ def _speeds(rows: Sequence[Row]) -> dict[str, Any]:
 
 def _by_tree(rows: Sequence[Row]) -> dict[str, Any]:
     """From the least wood to the most."""
-    times = {tree: [row["seconds"] for row in rows if row["tree"] == tree] for tree in sorted({row["tree"] for row in rows})}
-    return {name: {"wood_m": round(length), "problems": len(each), "finished_ms_median": _ms(each)} for (length, name), each in times.items()}
+    times = {
+        tree: [row["seconds"] for row in rows if row["tree"] == tree] for tree in sorted({row["tree"] for row in rows})
+    }
+    return {
+        name: {"wood_m": round(length), "problems": len(each), "finished_ms_median": _ms(each)}
+        for (length, name), each in times.items()
+    }
 
 
 def _paths(rows: Sequence[Row]) -> dict[str, Any]:
     """Means over the problems that all three solved."""
-    shared, keys = [row["paths"] for row in rows if len(row["paths"]) == 3], ("joint_rad", "tool_m", "energy_j", "seconds")
+    shared, keys = (
+        [row["paths"] for row in rows if len(row["paths"]) == 3],
+        ("joint_rad", "tool_m", "energy_j", "seconds"),
+    )
     return {
         name: dict(zip(keys, np.mean([paths[name] for paths in shared], axis=0).round(2).tolist(), strict=True))
         | {"solved": sum(name in row["paths"] for row in rows)}
@@ -171,5 +200,9 @@ def _replays(counts: dict[str, list[tuple[int, ...]]]) -> dict[str, Any]:
         mine, other = ours[draws].sum(axis=1), np.array(rows)[draws].sum(axis=1)
         ratios = (mine[:, 3] * other[:, 2]) / np.maximum(mine[:, 2] * other[:, 3], 1)
         intervals = {"bilstm_touch_ratio_ci": ratios, "bilstm_extra_fruit_ci": mine[:, 1] - other[:, 1]}
-        figures[name] = totals | {key: np.percentile(values, (2.5, 97.5)).round(2).tolist() for key, values in intervals.items() if name != "bilstm"}
+        figures[name] = totals | {
+            key: np.percentile(values, (2.5, 97.5)).round(2).tolist()
+            for key, values in intervals.items()
+            if name != "bilstm"
+        }
     return {"scenarios": len(ours), **figures}

@@ -8,10 +8,11 @@ import numpy as np
 from yolov8b_star.arm import Arm
 from yolov8b_star.config import SimConfig
 from yolov8b_star.geometry import transform
-from yolov8b_star.harvest.choice import find_approaches, release_goals
+from yolov8b_star.harvest.choice import aside, find_approaches, release_goals
 from yolov8b_star.planning.planner import Planner
 from yolov8b_star.planning.scene import Scene
 from yolov8b_star.sim.contacts import Obstacles, cylinder, distance
+from yolov8b_star.sim.controller import Goal
 from yolov8b_star.sim.filming import Film
 from yolov8b_star.sim.orchard import plant
 from yolov8b_star.sim.pickable import pickable
@@ -25,6 +26,10 @@ STATIONS, WATCHED_FOR = 3, 5.0
 SAME_FRUIT = 0.03
 DELAY, DWELL, REPLAY_TIME, REPLAY_TICKS = 0.26, 0.3, 6.0, 2
 """A move starts DELAY after the image, and its replay goes on for DWELL after it ends."""
+_LOOKING_ROUND = Trajectory(
+    np.array([0.7, 1.6, 2.3, 3.2]), np.array([START_JOINTS, *[aside(START_JOINTS)] * 2, START_JOINTS]), np.zeros((4, 6))
+)
+"""As a harvest begins."""
 
 
 @dataclass(frozen=True)
@@ -70,9 +75,14 @@ class Setting:
         moving = arm.chain.capsule_bodies > 0
         for joints, obstacles in zip(trajectory.sample(times)[0], self.future, strict=False):
             ends = transform(self.world_from_base, arm.capsules(joints)[moving])
-            for start, vector, radius in zip(ends[:, 0], ends[:, 1] - ends[:, 0], arm.chain.capsule_radii[moving], strict=True):
+            for start, vector, radius in zip(
+                ends[:, 0], ends[:, 1] - ends[:, 0], arm.chain.capsule_radii[moving], strict=True
+            ):
                 for index in obstacles.near(start, vector, radius):
-                    if index < obstacles.wood_count and distance(cylinder(start, vector, radius), obstacles.solid(index)) < 0:
+                    if (
+                        index < obstacles.wood_count
+                        and distance(cylinder(start, vector, radius), obstacles.solid(index)) < 0
+                    ):
                         return True
         return False
 
@@ -81,12 +91,15 @@ def settings_of(scenario: SimConfig, arm: Arm) -> Iterator[Setting]:
     """Each station round a tree in gusts."""
     orchard = plant(scenario.model_copy(update={"wind": "gusty"}))
     for station in choose_stations(orchard, STATIONS):
-        film = Film.embedded(orchard, arm, station)
+        film = Film(orchard, arm, station)
+        film.world.controller.accept(Goal.of(_LOOKING_ROUND, arm.joint_names), 0.0, START_JOINTS, 0 * START_JOINTS)
         predictors = {method: SwayPredictor(method=method) for method in ("bilstm", "hold", "mean")}
         for percept in film.percepts(WATCHED_FOR):
             forecasts = {method: predictor(percept.tracks) for method, predictor in predictors.items()}
         true = transform(np.linalg.inv(station), film.world.crop.centres[pickable(film.world, station)])
-        targets = [fruit for fruit in percept.fruits if (np.linalg.norm(true - fruit.centre, axis=1) < SAME_FRUIT).any()]
+        targets = [
+            fruit for fruit in percept.fruits if (np.linalg.norm(true - fruit.centre, axis=1) < SAME_FRUIT).any()
+        ]
         future = []
         for tick in range(-round(DELAY / TICK), round(REPLAY_TIME / TICK)):
             if tick >= 0 and tick % REPLAY_TICKS == 0:

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from yolov8b_star.arm import Arm
 from yolov8b_star.config import SimConfig
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.sim.clips import Clip, record_clip
-from yolov8b_star.sim.filming import Film
+from yolov8b_star.sim.filming import Film, GazeboFilm
 from yolov8b_star.sim.gazebo import require_gazebo
 from yolov8b_star.sim.orchard import plant
 from yolov8b_star.sim.station import choose_stations
@@ -42,16 +43,16 @@ def bench_sway(weights: Path | None, scenarios: Sequence[SimConfig]) -> dict[str
     # Gazebo's renderer starts only once in a process.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         chosen = [windy[2 * number + 1 - number % 2] for number in range(min(GAZEBO_TREES, len(scenarios)))]
-        clips = pool.map(film, chosen, [True] * len(chosen))
-        return figures | {"gazebo": score(tqdm(clips, "Gazebo", len(chosen), leave=False, disable=None), weights)}
+        filmed = pool.map(film, chosen, [True] * len(chosen))
+        return figures | {"gazebo": score(tqdm(filmed, "Gazebo", len(chosen), leave=False, disable=None), weights)}
 
 
 def film(scenario: SimConfig, gazebo: bool = False) -> Clip:
     orchard = plant(scenario)
     setting = (orchard, Arm(), choose_stations(orchard, 1)[0])
     if not gazebo:
-        return record_clip(Film.embedded(*setting), SECONDS, AHEAD[-1] + 0.1)
-    with Film.in_gazebo(*setting) as movie:
+        return record_clip(Film(*setting), SECONDS, AHEAD[-1] + 0.1)
+    with closing(GazeboFilm(*setting)) as movie:
         return record_clip(movie, SECONDS, AHEAD[-1] + 0.1)
 
 

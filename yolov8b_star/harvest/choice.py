@@ -26,6 +26,7 @@ SQUEEZE_COST = 100.0
 OVERHEAD_SQUEEZE = 0.03
 """Fruit hang below their wood, seen or not, so one pulled straight up is assumed to cut this far into it."""
 RELEASE_HEIGHT = 0.09
+LOOKING_TURN = np.radians(60)
 
 
 def _fan(rings: Sequence[tuple[float, int]]) -> Array:
@@ -45,6 +46,11 @@ class Approach:
 
     joints: Array
     direction: Array
+
+
+def aside(home: Array) -> Array:
+    """The arm turned on its base, so that the camera sees what it hid at `home`."""
+    return np.append(home[0] - np.copysign(LOOKING_TURN, home[0]), home[1:])
 
 
 def rank_fruit(fruits: Sequence[Fruit], tried: Sequence[Array], now: float, settings: HarvestConfig) -> list[Fruit]:

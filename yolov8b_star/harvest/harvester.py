@@ -7,15 +7,15 @@ import numpy as np
 
 from yolov8b_star.config import HarvestConfig
 from yolov8b_star.errors import HarvestError
-from yolov8b_star.harvest.choice import Approach, find_approaches, rank_fruit, release_goals
+from yolov8b_star.harvest.choice import Approach, aside, find_approaches, rank_fruit, release_goals
 from yolov8b_star.harvest.log import Attempt
 from yolov8b_star.harvest.moves import Moves, Steps, View
 from yolov8b_star.planning.planner import Failure, Plan, Planner
 from yolov8b_star.trajectory import Trajectory
 from yolov8b_star.values import ArmState, Array, Fruit
 
-LOOK_TIME = 1.5
-"""How long the canopy is watched before the first move, and before giving up."""
+GLANCE_TIME, LOOK_TIME = 0.6, 1.5
+"""How long the canopy is watched from each of the first two poses, and before giving up."""
 MAX_AGE = 0.5
 """Older images or joint states stop the arm."""
 SET_ASIDE_TIME = 15.0
@@ -80,8 +80,7 @@ class Harvester:
         return self._record("interrupted", None) if self._current else None
 
     def _harvest(self, home: Array) -> Steps[None]:
-        self.activity = "looking"
-        yield from self._moves.wait(LOOK_TIME)
+        yield from self._look_round(home)
         while len(self._tried) < (self._settings.max_attempts or np.inf):
             yield from self._run_errands()
             choice = (yield from self._choose()) or (yield from self._look_again(home))
@@ -97,6 +96,15 @@ class Harvester:
         self.activity = "folding"
         yield from self._go([home])
         self.activity = "finished"
+
+    def _look_round(self, home: Array) -> Steps[None]:
+        """Wood behind the arm would be the first that it strikes, so it steps aside once and comes back."""
+        for joints in (aside(home), home):
+            self.activity = "looking"
+            yield from self._moves.wait(GLANCE_TIME)
+            yield from self._run_errands()
+            if isinstance(plan := (yield from self._moves.plan([joints])), Plan):
+                yield from self._moves.travel(plan, [joints])
 
     def _run_errands(self) -> Steps[None]:
         while self.errand or self.waiting:

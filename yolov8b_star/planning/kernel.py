@@ -17,8 +17,8 @@ SIGHT = 0.25
 """Obstacles are looked for this far from a capsule."""
 BASE_SPREAD = 0.01
 """Added to every forecast spread, for errors of depth and calibration."""
-UNSEEN_RISK = 0.06
-"""For each capsule whose far end lies in space that was never seen empty."""
+UNSEEN_RISK = 0.1
+"""For each capsule's middle and far end that lies in space never seen empty; in full only within SIGHT of the tree."""
 _kernel = njit(cache=True, fastmath=True, error_model="numpy")
 _inlined = njit(fastmath=True, error_model="numpy", forceinline=True)
 
@@ -122,10 +122,15 @@ def _to_robot(boxes: Array, floor: float, radii: Array, capsules: Array, c: int,
 
 
 @_inlined
-def _is_unseen(free: Array, x: float, y: float, z: float) -> bool:
+def _is_unseen(free: Array, capsules: Array, c: int, share: float) -> int:
     half = len(free) // 2
+    x, y, z = (
+        capsules[c, 0] + share * capsules[c, 3],
+        capsules[c, 1] + share * capsules[c, 4],
+        capsules[c, 2] + share * capsules[c, 5],
+    )
     i, j, k = int(x / FREE_CELL + half + 1) - 1, int(y / FREE_CELL + half + 1) - 1, int(z / FREE_CELL + half + 1) - 1
-    return min(i, j, k) < 0 or max(i, j, k) >= len(free) or not free[i, j, k]
+    return int(min(i, j, k) < 0 or max(i, j, k) >= len(free) or not free[i, j, k])
 
 
 @_inlined
@@ -165,12 +170,8 @@ def path_cost(body: Body, field: Field, waypoints: Array, limit: float) -> float
                 gap, hints[n] = nearest(clusters, row, as_segment(capsules, c), SIGHT + radii[c], hints[n], gaps)
                 gap -= radii[c]
                 risk = _risk(gap, spreads[hints[n]]) if hints[n] >= 0 else 0.0
-                x, y, z = (
-                    capsules[c, 0] + capsules[c, 3],
-                    capsules[c, 1] + capsules[c, 4],
-                    capsules[c, 2] + capsules[c, 5],
-                )
-                risk += UNSEEN_RISK * _is_unseen(free, x, y, z)
+                unseen = _is_unseen(free, capsules, c, 0.5) + _is_unseen(free, capsules, c, 1.0)
+                risk += UNSEEN_RISK * unseen * (1.15 - gap / SIGHT)
                 danger += (length - risk_places[n]) * (risk + risks[n]) / 2
                 risks[n], risk_places[n] = risk, length
             else:

@@ -128,7 +128,9 @@ class Search:
         util.RNG.setSeed(seed + 1)
         bounds, callbacks, self.first_path_at = search_bounds(self._arm, ends), self._callbacks, np.inf
         is_bit_star = self._algorithm == "bitstar"
-        callbacks.reset(body, field, _samples(self._arm.chain, body, field, ends, bounds, seed) if is_bit_star else None)
+        callbacks.reset(
+            body, field, _samples(self._arm.chain, body, field, ends, bounds, seed) if is_bit_star else None
+        )
         callbacks.ends = set(map(tuple, ends.tolist()))
         problem = pose_problem(self._information, self._state, ends, bounds)
         problem.setOptimizationObjective(self._objective)

@@ -60,16 +60,28 @@ class Obstacles:
 
 
 @njit(cache=True, fastmath=True)
-def _near(starts: Array, vectors: Array, radii: Array, bounds: Array, start: Array, vector: Array, radius: float) -> Array:
+def _near(
+    starts: Array, vectors: Array, radii: Array, bounds: Array, start: Array, vector: Array, radius: float
+) -> Array:
     """Those within reach of one of BEADS points along the segment."""
     (x, y, z), (dx, dy, dz), found, count = start, vector, np.empty(len(radii), np.int64), 0
     slack = np.sqrt(dx * dx + dy * dy + dz * dz) / (2 * BEADS - 2)
     for n in range(len(radii)):
-        px, py, pz, ux, uy, uz = starts[n, 0] - x, starts[n, 1] - y, starts[n, 2] - z, vectors[n, 0], vectors[n, 1], vectors[n, 2]
+        px, py, pz, ux, uy, uz = (
+            starts[n, 0] - x,
+            starts[n, 1] - y,
+            starts[n, 2] - z,
+            vectors[n, 0],
+            vectors[n, 1],
+            vectors[n, 2],
+        )
         if segment_distance_squared(px + ux / 2, py + uy / 2, pz + uz / 2, dx, dy, dz) < (bounds[n] + radius) ** 2:
             for bead in range(BEADS):
                 share = bead / (BEADS - 1)
-                if segment_distance_squared(share * dx - px, share * dy - py, share * dz - pz, ux, uy, uz) < (radii[n] + radius + slack) ** 2:
+                if (
+                    segment_distance_squared(share * dx - px, share * dy - py, share * dz - pz, ux, uy, uz)
+                    < (radii[n] + radius + slack) ** 2
+                ):
                     found[count], count = n, count + 1
                     break
     return found[:count]

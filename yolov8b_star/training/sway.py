@@ -88,7 +88,7 @@ def fit(network: SwayNetwork, examples: Example, steps: int, rate: float = RATE)
 def _film(seed: int) -> tuple[Orchard, Array, Clip]:
     orchard = plant(SimConfig(seed=seed, wind="gusty" if seed % 2 else "breeze"))
     station, seconds = choose_stations(orchard, 1)[0], TRAINING_SECONDS if seed < HELD_OUT_SEED else HELD_OUT_SECONDS
-    return orchard, station, record_clip(Film.embedded(orchard, Arm(), station), seconds, AHEAD[-1] + 0.1)
+    return orchard, station, record_clip(Film(orchard, Arm(), station), seconds, AHEAD[-1] + 0.1)
 
 
 def _errors(network: SwayNetwork, examples: Example) -> tuple[Array, Array]:
