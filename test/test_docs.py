@@ -17,6 +17,13 @@ def test_the_python_example_plans_to_its_goal():
     assert tip[:3, 3].round(6).tolist() == [0.7, 0.2, 0.4]
 
 
+def test_the_planning_example_plans_to_its_pose():
+    names = {}
+    exec(examples("planning.md", "python")[0], names)
+    tip = names["planner"].arm.base_from_tip(names["plan"].trajectory.positions[-1])
+    assert abs(tip - names["base_from_tip"]).max() < 1e-5
+
+
 def test_the_yaml_examples_load(tmp_path):
     config, calibration = tmp_path / "config.yaml", tmp_path / "calibration.yaml"
     for path, text in zip((config, calibration), examples("files.md", "yaml"), strict=True):

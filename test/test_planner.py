@@ -146,7 +146,7 @@ def test_the_nearest_sphere_is_the_one_that_brute_force_finds(planner, seed, cou
     segments = np.hstack([random.normal(3, 0.4, (20, 3)), random.normal(0, 0.2, (20, 3))])
     nearest = nearest_on_segments(scene.centres, segments[:, :3], segments[:, 3:])
     gaps = np.linalg.norm(nearest - scene.centres[:, None], axis=2) - scene.radii[:, None] - 0.01 - 0.02
-    found = tool_gaps(planner.margins(scene, LEFT).search, segments, 0.02)[0]
+    found = tool_gaps(*planner.margins(scene, LEFT)[:2], segments, 0.02)[0]
     assert found == pytest.approx(gaps.min(axis=0, initial=SIGHT), abs=1e-5)
 
 

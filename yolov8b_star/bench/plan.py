@@ -69,7 +69,7 @@ class Race:
     def __init__(self, arm: Arm) -> None:
         self._arm, self._planner, self._count = arm, Planner(arm), 0
         self._rivals = {
-            name: Planner(arm, PlannerConfig(algorithm=name, deadline=deadline))
+            name: Planner(arm, PlannerConfig.model_validate({"algorithm": name, "deadline": deadline}))
             for name, deadline in (("rrtconnect", SOLVABLE_WITHIN), ("rrtstar", 1.0))
         }
         self._model = pinocchio.buildModelFromXML(arm.urdf)
@@ -124,19 +124,20 @@ class Race:
         return [*lengths, energy, trajectory.end]
 
 
-def replay(setting: Setting, planner: Planner, method: str) -> tuple[int, int, int, int]:
-    """Fruit tried, fruit reached, paths planned, and paths that touch true wood."""
-    reached = paths = touches = 0
+def replay(setting: Setting, planner: Planner, method: str) -> tuple[int, ...]:
+    """Fruit tried, fruit reached, paths planned, paths that touch true wood, and those that touch mapped wood."""
+    reached = paths = touching = touching_mapped = 0
     for problem in (waiting := setting.problems()):
         scene = setting.scene(method, problem)
         if isinstance(
             plan := planner.plan(scene, problem.start, problem.goals(planner, scene), problem.held_radius), Plan
         ):
-            paths, touches = paths + 1, touches + setting.touches_wood(planner.arm, plan.trajectory)
+            touches = set(setting.touches(planner.arm, plan.trajectory))
+            paths, touching, touching_mapped = paths + 1, touching + bool(touches), touching_mapped + any(touches)
             if not problem.held_radius:
                 reached += 1
                 waiting.append(problem.carrying_from(plan.trajectory.positions[-1]))
-    return len(setting.targets), reached, paths, touches
+    return len(setting.targets), reached, paths, touching, touching_mapped
 
 
 def _variants() -> dict[str, Config]:
@@ -196,7 +197,13 @@ def _replays(counts: dict[str, list[tuple[int, ...]]]) -> dict[str, Any]:
     ours, figures = np.array(counts["bilstm"]), {}
     draws = np.random.default_rng(0).integers(len(ours), size=(2000, len(ours)))
     for name, rows in counts.items():
-        totals = dict(zip(("fruit", "reached", "paths", "touching_wood"), np.sum(rows, axis=0).tolist(), strict=True))
+        totals = dict(
+            zip(
+                ("fruit", "reached", "paths", "touching_wood", "touching_mapped_wood"),
+                np.sum(rows, axis=0).tolist(),
+                strict=True,
+            )
+        )
         mine, other = ours[draws].sum(axis=1), np.array(rows)[draws].sum(axis=1)
         ratios = (mine[:, 3] * other[:, 2]) / np.maximum(mine[:, 2] * other[:, 3], 1)
         intervals = {"bilstm_touch_ratio_ci": ratios, "bilstm_extra_fruit_ci": mine[:, 1] - other[:, 1]}

@@ -11,7 +11,7 @@ from yolov8b_star.geometry import transform
 from yolov8b_star.harvest.choice import aside, find_approaches, release_goals
 from yolov8b_star.planning.planner import Planner
 from yolov8b_star.planning.scene import Scene
-from yolov8b_star.sim.contacts import Obstacles, cylinder, distance
+from yolov8b_star.sim.contacts import Obstacles, cylinder, distance, nearest_point
 from yolov8b_star.sim.controller import Goal
 from yolov8b_star.sim.filming import Film
 from yolov8b_star.sim.orchard import plant
@@ -23,7 +23,7 @@ from yolov8b_star.trajectory import Trajectory
 from yolov8b_star.values import Array, Forecast, Fruit, Percept
 
 STATIONS, WATCHED_FOR = 3, 5.0
-SAME_FRUIT = 0.03
+SAME_FRUIT = ON_MAP = 0.03
 DELAY, DWELL, REPLAY_TIME, REPLAY_TICKS = 0.26, 0.3, 6.0, 2
 """A move starts DELAY after the image, and its replay goes on for DWELL after it ends."""
 _LOOKING_ROUND = Trajectory(
@@ -59,6 +59,7 @@ class Setting:
     forecasts: dict[str, Forecast]
     targets: list[Fruit]
     world_from_base: Array
+    resting: Obstacles
     future: list[Obstacles]
 
     def problems(self) -> list[Problem]:
@@ -69,22 +70,18 @@ class Setting:
         fruits = [fruit for fruit in self.percept.fruits if not problem.held_radius or fruit is not problem.fruit]
         return Scene.of(self.percept.canopy, fruits, self.forecasts[method])
 
-    def touches_wood(self, arm: Arm, trajectory: Trajectory) -> bool:
-        """Whether the URDF's cylinders, following a move with no replanning, touch any true wood at all."""
+    def touches(self, arm: Arm, trajectory: Trajectory) -> Iterator[bool]:
+        """For each touch of true wood by the URDF's cylinders, with no replanning: whether that wood is on the map."""
         times = np.arange(0, min(trajectory.end + DWELL, REPLAY_TIME), REPLAY_TICKS * TICK)
-        moving = arm.chain.capsule_bodies > 0
+        moving, mapped = arm.chain.capsule_bodies > 0, transform(self.world_from_base, self.percept.canopy.points)
         for joints, obstacles in zip(trajectory.sample(times)[0], self.future, strict=False):
             ends = transform(self.world_from_base, arm.capsules(joints)[moving])
-            for start, vector, radius in zip(
-                ends[:, 0], ends[:, 1] - ends[:, 0], arm.chain.capsule_radii[moving], strict=True
-            ):
-                for index in obstacles.near(start, vector, radius):
-                    if (
-                        index < obstacles.wood_count
-                        and distance(cylinder(start, vector, radius), obstacles.solid(index)) < 0
-                    ):
-                        return True
-        return False
+            for tube in zip(ends[:, 0], ends[:, 1] - ends[:, 0], arm.chain.capsule_radii[moving], strict=True):
+                for index in obstacles.near(*tube):
+                    if index < obstacles.wood_count and distance(cylinder(*tube), obstacles.solid(index)) < 0:
+                        at = nearest_point(obstacles.solid(index), cylinder(*tube))
+                        at += self.resting.solid(index)[1].getTranslation() - obstacles.solid(index)[1].getTranslation()
+                        yield bool((np.linalg.norm(mapped - at, axis=1) < ON_MAP).any())
 
 
 def settings_of(scenario: SimConfig, arm: Arm) -> Iterator[Setting]:
@@ -106,4 +103,13 @@ def settings_of(scenario: SimConfig, arm: Arm) -> Iterator[Setting]:
                 future.append(Obstacles(film.world))
             film.world.step()
         name = scenario.tree.rpartition("/")[2] or f"seed {scenario.seed}"
-        yield Setting(name, float(orchard.tree.lengths.sum()), percept, forecasts, targets, station, future)
+        yield Setting(
+            name,
+            float(orchard.tree.lengths.sum()),
+            percept,
+            forecasts,
+            targets,
+            station,
+            Obstacles(film.world, at_rest=True),
+            future,
+        )

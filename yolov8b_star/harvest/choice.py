@@ -20,7 +20,7 @@ MAX_APPROACH_TURN = 0.6
 MIN_VISIBLE = 0.3
 SAME_FRUIT = 0.035
 """Tries are counted by place, since a fruit may get a new track after the arm has hidden it."""
-SOLUTIONS_TRIED, WAYS_COMPARED, GOALS = 4, 16, 4
+SOLUTIONS_TRIED, WAYS_COMPARED, GOALS = 4, 12, 4
 SQUEEZE_COST = 100.0
 """Per metre by which a fruit would cut into the margin as it is pulled out."""
 OVERHEAD_SQUEEZE = 0.03
@@ -76,12 +76,13 @@ def find_approaches(planner: Planner, scene: Scene, fruit: Fruit, joints: Array)
     touches = fruit.centre - directions * fruit.diameter / 2
     tool_length = np.linalg.norm(body.ends[body.first_tool :] - planner.arm.chain.last_from_tip[:3, 3], axis=2).max()
     shafts = np.hstack([touches, -directions * (tool_length + STANDOFF)])
-    gaps, risks = tool_gaps(field, shafts, body.radii[body.first_tool])
+    gaps, risks = tool_gaps(body, field, shafts, body.radii[body.first_tool])
     squeezes = _squeezes(scene, fruit, directions, planner.settings.margin)
     found, best_first = [], np.argsort(SQUEEZE_COST * squeezes + planner.settings.risk_weight * risks, kind="stable")
     for index in best_first[gaps[best_first] > 0]:
         direction, touch = directions[index], touches[index]
-        for outside in planner.aimer.solutions(touch - direction * STANDOFF, direction, joints)[:SOLUTIONS_TRIED]:
+        solutions = planner.aimer.solutions(touch - direction * STANDOFF, direction, joints)
+        for outside in planner.aimer.keeping_elbow(solutions, joints)[:SOLUTIONS_TRIED]:
             inside = planner.aimer.nearest(touch, direction, outside, MAX_APPROACH_TURN)
             if inside is not None and (cost := path_cost(body, field, np.array([outside, inside]), NO_LIMIT)) >= 0:
                 danger = cost / np.linalg.norm(inside - outside) + SQUEEZE_COST * squeezes[index]
@@ -108,7 +109,7 @@ def release_goals(planner: Planner, joints: Array, held_radius: float) -> Array:
     goals = np.vstack(
         [planner.aimer.solutions(spot - way * held_radius, way, joints) for spot, way in _releases(planner.arm)]
     )
-    return goals[np.argsort(np.linalg.norm(goals - joints, axis=1))]
+    return planner.aimer.keeping_elbow(goals[np.argsort(np.linalg.norm(goals - joints, axis=1))], joints)
 
 
 @lru_cache(1)

@@ -9,6 +9,8 @@ from yolov8b_star.planning.kernel import PLATFORM, SPHERES, Body, robot_gaps
 HELD_TOLERANCE = 0.005
 """How much larger than measured a held fruit is taken to be."""
 ROBOT_MARGIN = 0.005
+SHELTER = (0.2, 0.2, 0.7)
+"""The base's own corner of the space that the platform keeps clear."""
 TRIALS, ALWAYS = 200, 0.9
 """Parts that touch in this share of random states are neighbours, whose capsules overlap by design."""
 
@@ -36,7 +38,17 @@ def build_body(arm: Arm, floor: float, holding: bool) -> Body:
     ).reshape(-1, 2)
     first_joints = np.where(checks[:, 1] < 0, 0, bodies[checks[:, 1].clip(0)])
     levers = levers[checks[:, 0]] * (np.arange(JOINT_COUNT) >= first_joints[:, None])
-    body = Body(chain.parent_from_joint, bodies, ends, radii, first_tool, checks, levers, arm.boxes, float(floor))
+    for lever, (_, other), joint in zip(levers, checks, first_joints, strict=True):
+        if other >= 0:  # The first joint between two capsules may as well be taken to turn the other one.
+            about_joint = transform(np.linalg.inv(chain.parent_from_joint[joint]), ends[other])
+            lever[joint] = min(lever[joint], np.linalg.norm(about_joint[:, :2], axis=1).max())
+    corners = np.vstack(
+        [arm.boxes[:, 0] - arm.boxes[:, 1], arm.boxes[:, 0] + arm.boxes[:, 1], SHELTER, np.negative(SHELTER)]
+    )
+    shelter = np.array([corners.min(axis=0), corners.max(axis=0)])
+    body = Body(
+        chain.parent_from_joint, bodies, ends, radii, first_tool, checks, levers, arm.boxes, float(floor), shelter
+    )
     states = np.random.default_rng(0).uniform(arm.lower, arm.upper, (TRIALS, JOINT_COUNT))
     gaps = np.array([robot_gaps(body, joints) for joints in states])
     kept = (checks[:, 1] == SPHERES) | ((np.ptp(gaps, axis=0) > 1e-6) & ((gaps < ROBOT_MARGIN).mean(axis=0) < ALWAYS))

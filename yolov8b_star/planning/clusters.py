@@ -110,7 +110,7 @@ def measure(groups: Array, group: int, radius_row: int, segment: tuple[_F, ...],
 @_inlined
 def nearest(
     clusters: Clusters, radius_row: int, segment: tuple[_F, ...], sight: float, hint: int, gaps: Array
-) -> tuple[float, int]:
+) -> tuple[_F, int]:
     """The least gap to a segment, up to `sight`, and the leaf group that has it.
 
     `hint` is a likely group, or -1, and comes back if nothing is in sight. `gaps` is scratch space (3, GROUP).

@@ -7,6 +7,7 @@ from yolov8b_star.arm import JOINT_COUNT, Arm, Chain, place_bodies
 from yolov8b_star.values import Array
 
 TABLE, SEEDS, STEPS = 3000, 14, 30
+ELBOW = 2
 REACH = 0.3
 """A radian of tilt counts as this many metres."""
 TOLERANCE, MAX_STEP = 1e-7, 0.7
@@ -24,6 +25,9 @@ class Aimer:
         self._seeds = np.random.default_rng(0).uniform(*bounds, (TABLE, JOINT_COUNT))
         tips = arm.base_from_tip(self._seeds)
         self._table = np.vstack([tips[:, :3, 3].T, REACH * tips[:, :3, 2].T], dtype=np.float32).copy()
+        elbows = np.linspace(-np.pi, np.pi, 360, endpoint=False)
+        origins = arm.bodies(np.outer(elbows, np.arange(JOINT_COUNT) == ELBOW))[..., :3, 3]
+        self._straight = elbows[np.linalg.norm(origins[:, ELBOW + 2] - origins[:, ELBOW], axis=1).argmax()]
 
     def solutions(self, point: Array, direction: Array, near: Array, x_axis: Array | None = None) -> Array:
         """Solutions within the limits (N, 6), each at the turn nearest `near`, nearest first.
@@ -33,6 +37,10 @@ class Aimer:
         """
         arm, aim = self._arm, np.array([point, direction, _ANY_ROLL if x_axis is None else x_axis], float)
         return _solutions(arm.chain, arm.lower, arm.upper, self._table, self._seeds, aim, np.array(near, float))
+
+    def keeping_elbow(self, solutions: Array, near: Array) -> Array:
+        """Those with the elbow bent as in `near`. Changing it means stretching the arm right through the canopy."""
+        return solutions[np.sin(solutions[:, ELBOW] - self._straight) * np.sin(near[ELBOW] - self._straight) >= 0]
 
     def nearest(self, point: Array, direction: Array, near: Array, max_change: float) -> Array | None:
         """The solution that continues from `near`, or None if a joint would have to turn more than `max_change`."""

@@ -17,8 +17,8 @@ SIGHT = 0.25
 """Obstacles are looked for this far from a capsule."""
 BASE_SPREAD = 0.01
 """Added to every forecast spread, for errors of depth and calibration."""
-UNSEEN_RISK = 0.1
-"""For each capsule's middle and far end that lies in space never seen empty; in full only within SIGHT of the tree."""
+UNSEEN_RISK = 0.08
+"""For each capsule's middle and far end that lies in space never seen empty; less, far from the tree."""
 _kernel = njit(cache=True, fastmath=True, error_model="numpy")
 _inlined = njit(fastmath=True, error_model="numpy", forceinline=True)
 
@@ -39,6 +39,8 @@ class Body(NamedTuple):
     levers: Array
     boxes: Array
     floor: float
+    shelter: Array
+    """The corners of the box round the platform, in which wood is unlikely even where nothing was seen."""
 
 
 class Field(NamedTuple):
@@ -122,13 +124,15 @@ def _to_robot(boxes: Array, floor: float, radii: Array, capsules: Array, c: int,
 
 
 @_inlined
-def _is_unseen(free: Array, capsules: Array, c: int, share: float) -> int:
+def _is_unseen(free: Array, shelter: Array, capsules: Array, c: int, share: float) -> int:
     half = len(free) // 2
     x, y, z = (
         capsules[c, 0] + share * capsules[c, 3],
         capsules[c, 1] + share * capsules[c, 4],
         capsules[c, 2] + share * capsules[c, 5],
     )
+    if shelter[0, 0] < x < shelter[1, 0] and shelter[0, 1] < y < shelter[1, 1] and z < shelter[1, 2]:
+        return 0
     i, j, k = int(x / FREE_CELL + half + 1) - 1, int(y / FREE_CELL + half + 1) - 1, int(z / FREE_CELL + half + 1) - 1
     return int(min(i, j, k) < 0 or max(i, j, k) >= len(free) or not free[i, j, k])
 
@@ -167,11 +171,13 @@ def path_cost(body: Body, field: Field, waypoints: Array, limit: float) -> float
             c, other = checks[n, 0], checks[n, 1]
             if other == SPHERES:
                 row = TOOL_RADIUS if c >= body.first_tool else ARM_RADIUS
-                gap, hints[n] = nearest(clusters, row, as_segment(capsules, c), SIGHT + radii[c], hints[n], gaps)
-                gap -= radii[c]
+                to_axis, hints[n] = nearest(clusters, row, as_segment(capsules, c), SIGHT + radii[c], hints[n], gaps)
+                gap = to_axis - radii[c]
                 risk = _risk(gap, spreads[hints[n]]) if hints[n] >= 0 else 0.0
-                unseen = _is_unseen(free, capsules, c, 0.5) + _is_unseen(free, capsules, c, 1.0)
-                risk += UNSEEN_RISK * unseen * (1.15 - gap / SIGHT)
+                unseen = _is_unseen(free, body.shelter, capsules, c, 0.5) + _is_unseen(
+                    free, body.shelter, capsules, c, 1.0
+                )
+                risk += UNSEEN_RISK * unseen * (1.3 - gap / SIGHT)
                 danger += (length - risk_places[n]) * (risk + risks[n]) / 2
                 risks[n], risk_places[n] = risk, length
             else:
@@ -241,10 +247,12 @@ def robot_gaps(body: Body, joints: Array) -> Array:
 
 
 @_kernel
-def tool_gaps(field: Field, segments: Array, radius: float) -> tuple[Array, Array]:
+def tool_gaps(body: Body, field: Field, segments: Array, radius: float) -> tuple[Array, Array]:
     """The gap, up to SIGHT, and the risk of the tool alone along each row of start and vector."""
     gaps, risks, scratch = np.empty(len(segments)), np.zeros(len(segments)), np.empty((3, GROUP), np.float32)
     for n in range(len(segments)):
         gap, leaf = nearest(field.clusters, TOOL_RADIUS, as_segment(segments, n), SIGHT + radius, -1, scratch)
         gaps[n], risks[n] = gap - radius, _risk(gap - radius, field.spreads[leaf]) if leaf >= 0 else 0.0
+        for share in (0.15, 0.5, 0.85):
+            risks[n] += UNSEEN_RISK * _is_unseen(field.free, body.shelter, segments, n, share)
     return gaps, risks

@@ -47,7 +47,10 @@ def margins_from(
     searched, checked = clusters.leaves.copy(), clusters.leaves.copy()
     radii = np.minimum(searched[:, ARM_RADIUS:], distances - EASE)
     if target:
-        away = np.linalg.norm(clusters.leaves[:, :3] - np.float32(target.centre)[:, None], axis=1) - target.diameter / 2
+        away = (
+            np.linalg.norm(clusters.leaves[:, :3] - target.centre.astype(np.float32)[:, None], axis=1)
+            - target.diameter / 2
+        )
         tracks = np.append(scene.tracks, 0)[members]
         ignored = (tracks == target.track) | (away < np.where(tracks == 0, STALK_ZONE, 0))
         radii[:, 1][ignored] = solid[:, 1][ignored] = -1

@@ -16,7 +16,7 @@ from yolov8b_star.planning.body import build_body, with_fruit
 from yolov8b_star.planning.ik import Aimer
 from yolov8b_star.planning.kernel import NO_LIMIT, path_cost, tool_gaps
 from yolov8b_star.planning.margins import ALLOWANCE, LEAST_GAP, Margins, margins_from
-from yolov8b_star.planning.samples import draw_samples
+from yolov8b_star.planning.samples import Trees, draw_samples, find_passage
 from yolov8b_star.planning.scene import Scene
 from yolov8b_star.planning.search import Budget, Search, search_bounds
 from yolov8b_star.planning.smoothing import safe_roundings, shorten, widest_roundings
@@ -169,8 +169,9 @@ class Planner:
         path = joints + np.array([0.0, 0.01])[:, None]
         bounds, tip = search_bounds(self.arm, path), self.arm.base_from_tip(joints)
         draw_samples(self.arm.chain, body, field, path, bounds, 1, 0, 0)
+        find_passage(self.arm.chain, body, field, bounds, Trees.rooted_at(path), 0, 0)
         self._finish(margins, shorten(body, field, path, bounds, 0), 0.0)
-        tool_gaps(field, np.zeros((1, 6)), 0.0)
+        tool_gaps(body, field, np.zeros((1, 6)), 0.0)
         self.aimer.solutions(tip[:3, 3], tip[:3, 2], joints)
         self.aimer.nearest(tip[:3, 3], tip[:3, 2], joints, 0.0)
 

@@ -10,13 +10,15 @@ from ompl import base, geometric, util
 
 from yolov8b_star.arm import JOINT_COUNT, Arm, Chain
 from yolov8b_star.planning.kernel import NO_LIMIT, Body, Field, path_cost
-from yolov8b_star.planning.samples import draw_samples
+from yolov8b_star.planning.samples import TREE_SIZE, Trees, draw_samples, find_passage
 from yolov8b_star.values import Array
 
-BATCH = 12
-EDGES_TO_IMPROVE = {"bitstar": 50, "rrtstar": 150, "rrtconnect": 0}
+BATCH, GROWTH_STEPS = 12, 40
+EDGES_TO_IMPROVE = {"bitstar": 36, "rrtstar": 100, "rrtconnect": 0}
 """A search that has a path ends after this many edges. They count work, not time, so that a plan repeats."""
 BATCHES_TO_IMPROVE = 2
+RISKY, RISKY_EFFORT = 3.0, 3
+"""While the best path costs RISKY times the straight distance, the search may work this much longer."""
 ROOM = np.array([0.9, 1.2, 1.2, 1.6, 1.6, 1.6])
 """How far each joint is searched beyond its start and goals."""
 
@@ -31,8 +33,9 @@ class Budget(NamedTuple):
 class _Callbacks:
     """What OMPL asks of one query. It wants an edge's cost, then its validity; one kernel call answers both."""
 
-    def reset(self, body: Body, field: Field, samples: Iterator[list[float]] | None) -> None:
+    def reset(self, body: Body, field: Field, ends: Array, samples: Iterator[list[float]] | None) -> None:
         self._body, self._field, self._samples = body, field, samples
+        self._ends = set(map(tuple, ends.tolist()))
         self.costs: dict[tuple[float, ...], float] = {}
 
     def cost(self, start: base.State, end: base.State) -> float:
@@ -43,11 +46,9 @@ class _Callbacks:
 
     def is_valid(self, state: base.State) -> bool:
         """An edge's check covers its ends. OMPL's bindings take no sampler, so a new sample is overwritten here."""
-        if self._samples and tuple(state[0:JOINT_COUNT]) not in self.ends:
+        if self._samples and tuple(state[0:JOINT_COUNT]) not in self._ends:
             _write(state, next(self._samples))
         return True
-
-    ends: set[tuple[float, ...]]
 
 
 def _write(state: base.State, joints: list[float]) -> base.State:
@@ -128,26 +129,25 @@ class Search:
         util.RNG.setSeed(seed + 1)
         bounds, callbacks, self.first_path_at = search_bounds(self._arm, ends), self._callbacks, np.inf
         is_bit_star = self._algorithm == "bitstar"
-        callbacks.reset(
-            body, field, _samples(self._arm.chain, body, field, ends, bounds, seed) if is_bit_star else None
-        )
-        callbacks.ends = set(map(tuple, ends.tolist()))
+        sampler = _Sampler(self._arm.chain, body, field, ends, bounds)
+        callbacks.reset(body, field, ends, sampler.samples(seed, budget) if is_bit_star else None)
         problem = pose_problem(self._information, self._state, ends, bounds)
         problem.setOptimizationObjective(self._objective)
         planner = self._planner()
         planner.setProblemDefinition(problem)
         planner.setup()
         enough, has_cost, polls = EDGES_TO_IMPROVE[self._algorithm], self._algorithm != "rrtconnect", count()
+        risky = RISKY * np.linalg.norm(ends[1:] - ends[0], axis=1).min()
 
         def is_spent() -> bool:
             now, edges = time.perf_counter(), len(callbacks.costs)
             if has_cost and self.first_path_at > now and planner.bestCost().value() < np.inf:
-                self.first_path_at = now
-            if self.first_path_at <= now and (
-                edges >= enough or (is_bit_star and planner.numBatches() > BATCHES_TO_IMPROVE)
-            ):
-                return True
-            return now >= budget.until or max(edges, next(polls) / 20) >= budget.edges
+                self.first_path_at, sampler.has_path = now, True
+            if self.first_path_at <= now:
+                effort = RISKY_EFFORT if planner.bestCost().value() > risky else 1
+                if edges >= effort * enough or (is_bit_star and planner.numBatches() > effort * BATCHES_TO_IMPROVE):
+                    return True
+            return now >= budget.until or max(edges + sampler.work, next(polls) / 20) >= budget.edges
 
         planner.solve(base.PlannerTerminationCondition(is_spent))
         if not problem.hasExactSolution():
@@ -165,13 +165,35 @@ class Search:
         planner = geometric.BITstar(self._information)
         planner.setPruning(False)  # With a custom objective, pruning crashes OMPL 2.0.1.
         planner.setSamplesPerBatch(BATCH)
+        planner.setRewireFactor(3.0)  # The few samples are far apart, so all count as neighbours.
         return planner
 
 
-def _samples(chain: Chain, body: Body, field: Field, ends: Array, bounds: Array, seed: int) -> Iterator[list[float]]:
-    for number in count():
-        samples = draw_samples(chain, body, field, ends, bounds, BATCH, number, seed)
-        yield from samples.tolist()
-        if len(samples) < BATCH:  # A start that is shut in must not stall the search.
-            shape = (BATCH - len(samples), JOINT_COUNT)
-            yield from np.random.default_rng([seed, number]).uniform(bounds[0], bounds[1], shape).tolist()
+class _Sampler:
+    """BIT*'s samples, a batch at a time. `work` counts what finding them has cost, in edges."""
+
+    def __init__(self, chain: Chain, body: Body, field: Field, ends: Array, bounds: Array) -> None:
+        self._scene, self._ends, self._bounds = (chain, body, field), ends, bounds
+        self.work, self.has_path = 0, False
+
+    def samples(self, seed: int, budget: Budget) -> Iterator[list[float]]:
+        for number in count():
+            batch = np.empty((0, JOINT_COUNT)) if self.has_path or not number else self._passage(seed + number, budget)
+            if not len(batch) and (self.has_path or not number):
+                batch = draw_samples(*self._scene, self._ends, self._bounds, BATCH, number, seed)
+            yield from batch.tolist()
+            if missing := -len(batch) % BATCH or BATCH * (not len(batch)):
+                yield from (
+                    np.random.default_rng([seed, number])
+                    .uniform(self._bounds[0], self._bounds[1], (missing, JOINT_COUNT))
+                    .tolist()
+                )
+
+    def _passage(self, seed: int, budget: Budget) -> Array:
+        trees = Trees.rooted_at(self._ends)
+        while True:
+            trees = trees if trees.sizes.max() < TREE_SIZE else Trees.rooted_at(self._ends)
+            way = find_passage(*self._scene, self._bounds, trees, GROWTH_STEPS, seed + self.work)
+            self.work += GROWTH_STEPS // 2
+            if len(way) or time.perf_counter() >= budget.until or self.work >= budget.edges:
+                return way

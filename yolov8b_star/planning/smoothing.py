@@ -6,7 +6,7 @@ from numba import njit
 from yolov8b_star.planning.kernel import NO_LIMIT, Body, Field, path_cost
 from yolov8b_star.values import Array
 
-TRIES = 45
+TRIES = 36
 MAX_WAYPOINTS = 7
 """Past this, no corner is cut in two."""
 CORNER_COST = 0.02
@@ -43,7 +43,7 @@ def shorten(body: Body, field: Field, waypoints: Array, bounds: Array, seed: int
                 else (corner + 0.3 * (cut.sum(axis=0) - 2 * corner)).reshape(1, -1)
             )
         if len(middle) == 1:
-            size = 0.12 * np.random.random() * min(np.linalg.norm(after - before), 2.0)
+            size = 0.12 * np.random.random() * np.minimum(np.linalg.norm(after - before), 2.0)
             middle += size * np.random.standard_normal(middle.shape) * np.minimum(bounds[1] - bounds[0], 1.0)
             middle = np.minimum(np.maximum(middle, bounds[0]), bounds[1])
         added = len(middle) + first + 1 - last

@@ -24,6 +24,13 @@ def distance(first: Solid, second: Solid) -> float:
     return coal.distance(*first, *second, coal.DistanceRequest(), coal.DistanceResult())
 
 
+def nearest_point(first: Solid, second: Solid) -> Array:
+    """On the first, to the second."""
+    result = coal.DistanceResult()
+    coal.distance(*first, *second, coal.DistanceRequest(), result)
+    return np.array(result.getNearestPoint1())
+
+
 def cylinder(start: Array, vector: Array, radius: float) -> Solid:
     return coal.Cylinder(radius, float(np.linalg.norm(vector))), coal.Transform3s(
         frame_along(vector), start + vector / 2
