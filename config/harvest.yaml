@@ -59,6 +59,10 @@ planner:
 harvest:
   # Stop after this many; 0 for no limit
   max_attempts: 0
+  # Stops of the platform; `moved` starts each next one
+  stations: 1
+  # After this many fruit, wait for `start`
+  bin_capacity: 100
   # A fruit missed this often is left
   tries_per_fruit: 2
   # The share of a fruit's skin that must look ripe

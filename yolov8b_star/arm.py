@@ -133,8 +133,9 @@ class Arm:
             np.stack([middles - half_axes, middles + half_axes], axis=1),
             np.array([tube.size[0] for tube in tubes]),
         )
-        self.has_round_tool = bool(np.allclose(self.chain.last_from_tip[:2, 2:], 0, atol=1e-6))
-        """Whether the last joint only spins the tip about its own z axis."""
+        last_ends = self.chain.capsule_ends[self.chain.capsule_bodies == JOINT_COUNT].reshape(-1, 3)
+        self.has_round_tool = bool(np.allclose([*self.chain.last_from_tip[:2, 2:].T, *last_ends[:, :2]], 0, atol=1e-4))
+        """Whether the last joint only spins the tool, and changes nothing that it could hit."""
         slabs = [(shape.body_from_shape[:3, 3], shape.size / 2) for shape in self.shapes if shape.is_box]
         self.boxes = np.array(slabs).reshape(-1, 2, 3)
         """The platform's boxes, each a centre and its half sizes."""

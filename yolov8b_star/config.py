@@ -100,6 +100,8 @@ class PlannerConfig(_Group):
 
 class HarvestConfig(_Group):
     max_attempts: int = Field(default=0, ge=0, le=1_000_000, description="Stop after this many; 0 for no limit")
+    stations: int = Field(default=1, ge=1, le=1000, description="Stops of the platform; `moved` starts each next one")
+    bin_capacity: int = Field(default=100, ge=1, le=100_000, description="After this many fruit, wait for `start`")
     tries_per_fruit: int = Field(default=2, ge=1, le=10, description="A fruit missed this often is left")
     min_ripeness: float = Field(default=0.6, ge=0, le=1, description="The share of a fruit's skin that must look ripe")
 

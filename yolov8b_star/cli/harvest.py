@@ -18,9 +18,10 @@ from yolov8b_star.sim.trial import prepare_run
 
 def harvest(arguments: Namespace) -> None:
     """Harvest a simulated tree and report the referee's figures."""
-    config = load_config(arguments.config, {key: getattr(arguments, option) for option, key in OPTIONS.items()})
+    options = OPTIONS | {"stations": "harvest.stations"}
+    config = load_config(arguments.config, {key: getattr(arguments, option) for option, key in options.items()})
     if arguments.sim == "gazebo":
-        if arguments.stations > 1:
+        if config.harvest.stations > 1:
             raise HarvestError("Gazebo harvests from one station; leave out --stations, or use --sim embedded")
         require_ros()
     config, folder = prepare_run(config, arguments.out)
@@ -32,7 +33,7 @@ def harvest(arguments: Namespace) -> None:
         # An exception raised inside numba's compiler or OMPL's callbacks may be lost, so none is.
         on_interrupt(lambda *_: os._exit(INTERRUPTED))
         _say("Starting. The first run also compiles the kernels, which takes about a minute.")
-        run = EmbeddedHarvest(config, folder, arguments.stations, _say)
+        run = EmbeddedHarvest(config, folder, _say)
         on_interrupt(lambda *_: setattr(run, "interrupted", True))
         run.run()
     _report(folder, arguments.json)

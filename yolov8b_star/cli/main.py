@@ -52,7 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--tree", metavar="NAME_branches.csv", help="a measured tree (default: a generated peach tree)")
     add("--wind", choices=["calm", "breeze", "gusty"], help="default: breeze")
     add("--seed", type=int, metavar="N", help="draws the tree, leaves, wind and noise (default: 0)")
-    add("--stations", type=_number(int, 1, 12), default=1, metavar="N", help="stops round the tree; embedded only")
+    add("--stations", type=_number(int, 1, 12), metavar="N", help="stops round the tree; embedded only")
     add("--max-attempts", type=int, metavar="N", help="stop after this many tries (default: when no fruit is left)")
     add("--mount", choices=["eye-to-hand", "eye-in-hand"], help="the camera on the platform (default), or the wrist")
     add("--forecast", type=str.lower, choices=["bilstm", "lstm", "tcn", "envelope", "none"], help="default: bilstm")

@@ -1,8 +1,10 @@
 """Which fruit to try next, from which side, and where to let go of it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +27,10 @@ SQUEEZE_COST = 100.0
 """Per metre by which a fruit would cut into the margin as it is pulled out."""
 OVERHEAD_SQUEEZE = 0.03
 """Fruit hang below their wood, seen or not, so one pulled straight up is assumed to cut this far into it."""
-RELEASE_HEIGHT = 0.09
+SAME_WAY, RETRY_SQUEEZE = np.radians(25), 0.03
+"""A direction this near one that has failed counts as this much squeeze."""
+RELEASE_SPOT = np.array([0.12, 0.05, 0.11])
+"""From the middle of the bin's rim, toward the tree."""
 LOOKING_TURN = np.radians(60)
 
 
@@ -48,16 +53,27 @@ class Approach:
     direction: Array
 
 
+class Try(NamedTuple):
+    """Where a fruit was tried for, and from which direction."""
+
+    place: Array
+    direction: Array
+
+
+def _tries_for(fruit: Fruit, tried: Sequence[Try]) -> list[Try]:
+    return [each for each in tried if math.dist(each.place, fruit.centre) < SAME_FRUIT]
+
+
 def aside(home: Array) -> Array:
     """The arm turned on its base, so that the camera sees what it hid at `home`."""
     return np.append(home[0] - np.copysign(LOOKING_TURN, home[0]), home[1:])
 
 
-def rank_fruit(fruits: Sequence[Fruit], tried: Sequence[Array], now: float, settings: HarvestConfig) -> list[Fruit]:
+def rank_fruit(fruits: Sequence[Fruit], tried: Sequence[Try], now: float, settings: HarvestConfig) -> list[Fruit]:
     """Ripe fruit worth a try: untried before tried, in view before hidden, near before far."""
-    places, scored = np.reshape(tried, (-1, 3)), []
+    scored = []
     for fruit in fruits:
-        tries = (np.linalg.norm(places - fruit.centre, axis=1) < SAME_FRUIT).sum()
+        tries = len(_tries_for(fruit, tried))
         if (
             fruit.ripeness >= settings.min_ripeness
             and fruit.visible >= MIN_VISIBLE
@@ -69,7 +85,7 @@ def rank_fruit(fruits: Sequence[Fruit], tried: Sequence[Array], now: float, sett
     return [fruit for _, fruit in sorted(scored, key=lambda pair: pair[0])]
 
 
-def find_approaches(planner: Planner, scene: Scene, fruit: Fruit, joints: Array) -> list[Approach]:
+def find_approaches(planner: Planner, scene: Scene, fruit: Fruit, joints: Array, tried: Sequence[Try] = ()) -> list[Approach]:
     """The few least risky ways in to a fruit that the whole arm can follow."""
     body, field, _ = planner.margins(scene, joints, target=fruit)
     directions = APPROACH_FAN @ frame_along(fruit.centre - planner.arm.chain.parent_from_joint[0, :3, 3]).T
@@ -78,6 +94,8 @@ def find_approaches(planner: Planner, scene: Scene, fruit: Fruit, joints: Array)
     shafts = np.hstack([touches, -directions * (tool_length + STANDOFF)])
     gaps, risks = tool_gaps(body, field, shafts, body.radii[body.first_tool])
     squeezes = _squeezes(scene, fruit, directions, planner.settings.margin)
+    for earlier in _tries_for(fruit, tried):
+        squeezes += RETRY_SQUEEZE * (directions @ earlier.direction > np.cos(SAME_WAY))
     found, best_first = [], np.argsort(SQUEEZE_COST * squeezes + planner.settings.risk_weight * risks, kind="stable")
     for index in best_first[gaps[best_first] > 0]:
         direction, touch = directions[index], touches[index]
@@ -116,8 +134,6 @@ def release_goals(planner: Planner, joints: Array, held_radius: float) -> Array:
 def _releases(arm: Arm) -> list[tuple[Array, Array]]:
     """Places for a fruit's centre, each with a direction for the tool."""
     assert arm.bin_rim is not None
-    spots = arm.bin_rim + np.array(
-        [(0, 0, RELEASE_HEIGHT), (-0.12, 0.05, RELEASE_HEIGHT), (0.12, 0.05, RELEASE_HEIGHT)]
-    )
-    ways = _fan([(0, 1), (40, 6)]) @ frame_along(unit(arm.bin_rim) * 0.6 - (0, 0, 1)).T
-    return [(spots[number % 3], way) for number, way in enumerate(ways)]
+    spot, bearing = arm.bin_rim + RELEASE_SPOT, np.arctan2(arm.bin_rim[1], arm.bin_rim[0])
+    angles = [(bearing + np.radians(yaw), np.radians(dip)) for yaw in (-45, 0, 45, 90) for dip in (0, 35, 70)]
+    return [(spot, np.array([np.cos(yaw) * np.cos(dip), np.sin(yaw) * np.cos(dip), -np.sin(dip)])) for yaw, dip in angles]

@@ -29,6 +29,8 @@ class Attempt:
     cause: str | None
     start_s: float
     end_s: float
+    seconds: dict[str, float]
+    """The time since the last attempt ended, by activity."""
 
     def __str__(self) -> str:
         result = f"{self.outcome} ({self.cause})" if self.cause else self.outcome

@@ -7,6 +7,7 @@ measured position, which lags and would make the arm step back.
 
 import numpy as np
 
+from yolov8b_star.planning.timing import slowing
 from yolov8b_star.trajectory import Trajectory
 from yolov8b_star.values import Array
 
@@ -15,8 +16,8 @@ LEAD = 0.1
 PERIOD = 0.1
 HORIZON = 0.4
 """A piece follows the plan for this long, then brakes unless it has been replaced."""
-SETTLE = 0.05
-BRAKE_TIMES = 0.05 * 1.35 ** np.arange(14)
+BRAKE_STEP, BRAKE_SHARES = 0.02, (0.96, 0.9, 0.75, 0.5)
+"""The cubics between steps stray, so a stop may have to be worked out for less than the full acceleration."""
 MIN_KNOT_GAP = 0.002
 
 
@@ -36,16 +37,28 @@ def join(first: Trajectory, second: Trajectory) -> Trajectory:
     )
 
 
+def overlay(plan: Trajectory, extra: Trajectory, start: float) -> Trajectory:
+    """The plan from `start` on, with the motion of `extra` added to it."""
+    times = np.unique(np.concatenate([[start], plan.times[plan.times > start], extra.times]))
+    times = times[np.append(True, np.append(np.diff(times[1:]) > MIN_KNOT_GAP, True) & (times[1:] > start + MIN_KNOT_GAP))]
+    (positions, velocities), (more, faster) = plan.sample(times), extra.sample(times)
+    return Trajectory(times, positions + more - extra.positions[0], velocities + faster)
+
+
 def braking(plan: Trajectory, start: float, acceleration: float) -> Trajectory:
-    """The quickest stop along the plan's own path: its clock slows evenly to a halt."""
-    for duration in BRAKE_TIMES:
-        ahead = cut(plan, start, start + duration / 2)
-        rates = np.sqrt(np.maximum(1 - 2 * (ahead.times - start) / duration, 0))
-        rates[-1] = 0
-        stop = Trajectory(start + duration * (1 - rates), ahead.positions, ahead.velocities * rates[:, None])
+    """The quickest stop along the plan's own path."""
+    ahead = cut(plan, start, max(plan.end, start + BRAKE_STEP))
+    knots = np.arange(len(ahead.times))
+    parts = np.ceil(np.diff(ahead.times) / BRAKE_STEP).astype(int)
+    clock = np.interp(np.append(0, np.repeat(1 / parts, parts).cumsum()), knots, ahead.times)
+    for share in BRAKE_SHARES:
+        places, rates = slowing(clock, ahead.sample(clock)[1], share * acceleration)
+        times = start + np.append(0, np.cumsum(2 * np.diff(places) / (rates[:-1] + rates[1:])))
+        positions, velocities = ahead.sample(places)
+        stop = Trajectory(times, positions, velocities * rates[:, None])
         if stop.peak_acceleration() <= acceleration:
-            break
-    return stop
+            return stop
+    return ahead
 
 
 class Motion:
@@ -57,12 +70,10 @@ class Motion:
         self._acceleration = acceleration
         self._sent_at, self._follows_until, self._is_new = -np.inf, np.inf, False
 
-    def is_settled(self, time: float) -> bool:
-        return time >= self.plan.end + SETTLE
-
     def start(self, trajectory: Trajectory, now: float) -> None:
         """From rest, begin a trajectory whose own clock starts at 0."""
-        self.plan = Trajectory.resting(trajectory.positions[0], now)
+        if not np.allclose(self.plan.positions[-1], trajectory.positions[0], atol=1e-3):
+            self.plan = Trajectory.resting(trajectory.positions[0], now)
         self.divert(trajectory.later(now + LEAD - trajectory.times[0]), now)
 
     def divert(self, trajectory: Trajectory, now: float) -> None:

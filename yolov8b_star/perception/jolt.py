@@ -39,7 +39,7 @@ class JoltCheck:
             rate = np.linalg.norm(cv2.Rodrigues(last_pose[:3, :3].T @ base_from_camera[:3, :3])[0])
             if self._jumped_at < np.inf:
                 self._turn += step
-            elif np.linalg.norm(step) > JUMP * self._max_turn + STAMP_ERROR * rate / (frame.stamp - stamp):
+            elif np.linalg.norm(step) > np.hypot(JUMP * self._max_turn, STAMP_ERROR * rate / (frame.stamp - stamp)):
                 self._jumped_at, self._turn = frame.stamp, step
         if np.linalg.norm(self._turn) < self._max_turn:
             self._jumped_at = np.inf

@@ -20,11 +20,11 @@ from yolov8b_star.planning.samples import Trees, draw_samples, find_passage
 from yolov8b_star.planning.scene import Scene
 from yolov8b_star.planning.search import Budget, Search, search_bounds
 from yolov8b_star.planning.smoothing import safe_roundings, shorten, widest_roundings
-from yolov8b_star.planning.timing import Limits, distinct, time_path
+from yolov8b_star.planning.timing import Limits, distinct, slowing, time_path
 from yolov8b_star.trajectory import Trajectory
 from yolov8b_star.values import Array, Canopy, Forecast, Fruit
 
-CRUISE = 0.7
+CRUISE = 0.9
 """Plans use this share of the acceleration limit. The rest is kept for braking along the same path."""
 CHECK_PERIOD = 0.01
 FINISHING_TIME = 0.01
@@ -80,10 +80,12 @@ class Planner:
         held_radius: float = 0.0,
         velocity: ArrayLike | None = None,
         escape: bool = False,
+        via: Array | None = None,
     ) -> Plan | Failure:
         """A move from `start`, at rest or at `velocity`, to rest at one of the goals.
 
-        With `escape`, a start that overlaps the canopy may be left, going no deeper.
+        With `escape`, a start that overlaps the canopy may be left, going no deeper. With `via`, the arm first goes
+        straight there, as when it backs out the way it came; the caller answers for that edge.
         """
         budget = (
             Budget(edges=MAX_EDGES)
@@ -92,6 +94,7 @@ class Planner:
         )
         start, goals = _states(start, "start")[0], _states(goals, "goals")
         velocity = np.zeros(JOINT_COUNT) if velocity is None else _states(velocity, "velocity")[0]
+        origin, start = start, start if via is None else via
         margins = self.margins(scene, start, held_radius=held_radius, escape=escape)
         body, field, check = margins
         if not self.arm.within_limits(start) or path_cost(body, check, start[None], NO_LIMIT) < 0:
@@ -113,7 +116,7 @@ class Planner:
                 break
             waypoints = shorten(body, field, waypoints, search_bounds(self.arm, ends), seed)
             if trajectory := self._finish(
-                margins, distinct(np.vstack([start, waypoints])), float(np.linalg.norm(velocity))
+                margins, distinct(np.vstack([origin, waypoints])), float(np.linalg.norm(velocity)), via is not None
             ):
                 return Plan(trajectory, int(usable[np.linalg.norm(ends[1:] - waypoints[-1], axis=1).argmin()]))
         return Failure.TIMEOUT
@@ -148,7 +151,7 @@ class Planner:
             self.arm.within_limits(joints).all() and path_cost(margins.body, margins.check, joints, NO_LIMIT) >= 0
         )
 
-    def _finish(self, margins: Margins, waypoints: Array, speed: float) -> Trajectory | None:
+    def _finish(self, margins: Margins, waypoints: Array, speed: float, trusted: bool = False) -> Trajectory | None:
         sizes = widest_roundings(waypoints)
         if speed and len(sizes) > 1:
             sizes[1] = min(sizes[1], np.linalg.norm(waypoints[1] - waypoints[0]) / 2)
@@ -156,7 +159,11 @@ class Planner:
         full = replace(self.limits, acceleration=self.limits.acceleration / CRUISE)
         for share in (1.0, 0.3):
             trajectory = time_path(self.arm, waypoints, self.limits, share * sizes, speed)
-            if (not speed or full.excess(self.arm, trajectory) <= 1.001) and self.is_clear(margins, trajectory):
+            since = 0.0
+            if trusted and len(waypoints) > 2:  # The check begins where the curve leaves the first edge.
+                straight = np.linalg.norm(waypoints[1] - waypoints[0]) - share * sizes[1]
+                since = trajectory.times[(np.linalg.norm(trajectory.positions - waypoints[0], axis=1) >= straight - 1e-9).argmax()]
+            if (not speed or full.excess(self.arm, trajectory) <= 1.001) and self.is_clear(margins, trajectory, since):
                 return trajectory
         return None
 
@@ -171,6 +178,7 @@ class Planner:
         draw_samples(self.arm.chain, body, field, path, bounds, 1, 0, 0)
         find_passage(self.arm.chain, body, field, bounds, Trees.rooted_at(path), 0, 0)
         self._finish(margins, shorten(body, field, path, bounds, 0), 0.0)
+        slowing(np.arange(2.0), path, 1.0)
         tool_gaps(body, field, np.zeros((1, 6)), 0.0)
         self.aimer.solutions(tip[:3, 3], tip[:3, 2], joints)
         self.aimer.nearest(tip[:3, 3], tip[:3, 2], joints, 0.0)

@@ -14,6 +14,7 @@ from yolov8b_star.trajectory import Trajectory
 from yolov8b_star.values import Array
 
 GRID_STEP, STEPS_PER_CORNER, LEAST_STEPS = 0.08, 6, 16
+SHORTEST_STOP = 0.01
 HEADROOM = 0.99
 """The limits are kept at grid points, and the cubics between them stray a little."""
 
@@ -106,12 +107,7 @@ def _fastest(tangents: Array, steps: Array, ceilings: Array, acceleration: float
     sizes, slopes = np.empty((len(steps), 2 * JOINT_COUNT)), np.empty((len(steps), 2 * JOINT_COUNT))
     ceilings[-1] = 0.0
     for n in range(len(steps) - 1, -1, -1):  # The most from which the rest of the path can still be kept.
-        for k in range(2 * JOINT_COUNT):
-            j, at_end = k // 2, k % 2
-            turn = tangents[n + 1, j] - tangents[n, j]
-            factor = tangents[n, j] + 3 * at_end * turn
-            factor = factor if abs(factor) > 1e-9 else 1e-9
-            sizes[n, k], slopes[n, k] = acceleration / abs(factor), turn / steps[n] / factor
+        _constrain(tangents, n, steps[n], acceleration, sizes[n], slopes[n])
         own = 0.5 / steps[n]
         for k in range(2 * JOINT_COUNT):
             room = sizes[n, k] + (ceilings[n + 1] * own if own > slopes[n, k] else 0.0)
@@ -130,3 +126,30 @@ def _fastest(tangents: Array, steps: Array, ceilings: Array, acceleration: float
         highest, lowest = squares[n] + 2 * steps[n] * most, squares[n] + 2 * steps[n] * least
         squares[n + 1] = max(min(ceilings[n + 1], highest), lowest, 1e-8)
     return np.sqrt(squares)
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def slowing(places: Array, tangents: Array, acceleration: float) -> tuple[Array, Array]:
+    """Places along a curve, and the rate of progress at each, as that falls from 1 to 0 as quickly as it can."""
+    sizes, slopes, squares, places = np.empty(2 * JOINT_COUNT), np.empty(2 * JOINT_COUNT), np.ones(len(places)), places.copy()
+    for n in range(len(places) - 1):
+        step = places[n + 1] - places[n]
+        _constrain(tangents, n, step, acceleration, sizes, slopes)
+        fall = min(max(2 * step * (sizes + slopes * squares[n]).min(), 0.0), step / SHORTEST_STOP)
+        squares[n + 1] = squares[n] - fall
+        if squares[n + 1] < 1e-3:
+            places[n + 1] = places[n] + step * squares[n] / max(fall, 1e-9)
+            break
+    squares[n + 1] = 0.0
+    return places[: n + 2], np.sqrt(squares[: n + 2])
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _constrain(tangents: Array, n: int, step: float, acceleration: float, sizes: Array, slopes: Array) -> None:
+    """Write the acceleration limit at both ends of step n, for each joint."""
+    for k in range(2 * JOINT_COUNT):
+        j, at_end = k // 2, k % 2
+        turn = tangents[n + 1, j] - tangents[n, j]
+        factor = tangents[n, j] + 3 * at_end * turn
+        factor = factor if abs(factor) > 1e-9 else 1e-9
+        sizes[k], slopes[k] = acceleration / abs(factor), turn / step / factor

@@ -36,14 +36,14 @@ STEP_TICKS, PLANNING_TICKS = 2, 6
 class EmbeddedHarvest:
     """One run, whose config and folder come from `prepare_run`."""
 
-    def __init__(self, config: Config, folder: Path, station_count: int, say: Callable[[str], None]) -> None:
+    def __init__(self, config: Config, folder: Path, say: Callable[[str], None], threads: int = 2) -> None:
         self._config, self._say = config, say
         orchard, self._arm = plant(config.sim), Arm()
-        self._stations = choose_stations(orchard, station_count)
+        self._stations = choose_stations(orchard, config.harvest.stations)
         self._renderer = Renderer(orchard, dress(orchard), self._arm)
         self._noise = stream(orchard.seed, "camera")
         self._detector, self._planner = (
-            make_detector(config, threads=2),
+            make_detector(config, threads),
             make_planner(config, self._arm, repeatable=True),
         )
         make_predictor(config).warm_up()
@@ -55,24 +55,19 @@ class EmbeddedHarvest:
 
     def run(self) -> None:
         """Harvest from each station in turn."""
-        limit = self._config.harvest.max_attempts
+        harvester = Harvester(self._planner, self._config.harvest)
         try:
             for number, station in enumerate(self._stations):
-                if limit and self._log.attempts >= limit:
-                    break
                 self.trial.world.drive_to(station)
                 self._log.station = number
                 self._say(f"station {number + 1} of {len(self._stations)}")
-                settings = self._config.harvest.model_copy(
-                    update={"max_attempts": limit and limit - self._log.attempts}
-                )
-                harvester = Harvester(self._planner, settings)
-                try:
-                    self._harvest_station(harvester)
-                finally:
-                    if attempt := harvester.abandon():
-                        self._log.add_attempt(attempt)
+                self._harvest_station(harvester)
+                if harvester.is_finished:
+                    break
+                harvester.begin_station()
         finally:
+            if attempt := harvester.abandon():
+                self._log.add_attempt(attempt)
             self._log.close()
             self.trial.close()
 
@@ -120,6 +115,9 @@ class EmbeddedHarvest:
         self._log.add_timing("plan", command.plan_time)
         if command.finished_attempt:
             self._say(self._log.add_attempt(command.finished_attempt))
+        if harvester.waiting:
+            self._say("the bin is full, and has been emptied")
+            harvester.waiting = False
         return command
 
     def _timed(self, stage: str, work: Callable[[], Result]) -> Result:

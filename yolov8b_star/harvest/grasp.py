@@ -1,0 +1,118 @@
+"""The last centimetres in to a swaying fruit, and twisting and pulling it out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from yolov8b_star.harvest.choice import MAX_APPROACH_TURN, STANDOFF, Approach
+from yolov8b_star.harvest.motion import LEAD, overlay
+from yolov8b_star.harvest.moves import Moves, Steps, Trip
+from yolov8b_star.planning.planner import Plan
+from yolov8b_star.planning.timing import time_path
+from yolov8b_star.trajectory import Trajectory
+from yolov8b_star.values import Array, Fruit
+
+HANDOVER = LEAD + 0.1
+"""The approach takes over this long before the move to the fruit would end."""
+CLOSING_SPEED, TOUCHING_SPEED, NEAR = 0.32, 0.2, 0.03
+"""The cup's limit, and its limit within NEAR of the fruit, well under the 0.3 m/s that bruises."""
+FOLLOW_TIME, AIM_AHEAD = 0.3, 0.2
+"""Each correction would reach the fruit in FOLLOW_TIME. Repeated, they trail their aim by AIM_AHEAD."""
+SEAL_TIMEOUT = 1.2
+FIRST_GAP, LAST_GAP = 0.004, -0.002
+"""The cup waits this far from the fruit's surface, closing in until the timeout."""
+MAX_DRIFT = 0.07
+BLOCKED_PATIENCE = 0.6
+"""Wood that swings across the way in swings out again."""
+TWIST, TWIST_BEFORE_PULL = np.radians(85), np.radians(50)
+
+
+def approach(moves: Moves, fruit: Fruit, way: Approach) -> Steps[str | None]:
+    """Close in on a fruit, steering to where each new forecast puts it. Returns what went wrong, if anything."""
+    closing_time = LEAD + 1.9 * STANDOFF / CLOSING_SPEED / moves.planner.settings.speed
+    arrival, steered_by, centre, blocked_for = moves.now + closing_time, None, fruit.centre, 0.0
+    while not moves.state.holding:
+        if moves.now > arrival + SEAL_TIMEOUT:
+            return "no seal"
+        if moves.view.forecast is not steered_by:
+            elapsed = 0.0 if steered_by is None else moves.view.forecast.stamp - steered_by.stamp
+            steered_by = moves.view.forecast
+            expected = steered_by.position(fruit.track, max(arrival, moves.now + LEAD + AIM_AHEAD))
+            known = (other.centre for other in moves.view.fruits if other.track == fruit.track)
+            centre = next(known, centre) if expected is None else expected
+            if np.linalg.norm(centre - fruit.centre) > MAX_DRIFT:
+                return "fruit moved away"
+            gap = np.interp(moves.now, (arrival, arrival + SEAL_TIMEOUT / 2), (FIRST_GAP, LAST_GAP))
+            point = centre - way.direction * (fruit.diameter / 2 + gap)
+            if not _steer(moves, point, way.direction, arrival, replace(fruit, centre=centre)):
+                moves.motion.brake(moves.now)
+                arrival, blocked_for = arrival + elapsed, blocked_for + elapsed
+                if blocked_for > BLOCKED_PATIENCE:
+                    return "approach blocked"
+        yield
+    return None
+
+
+def back_out(moves: Moves, way: Approach) -> Steps[None]:
+    """Leave along the line that the cup came in by."""
+    moves.motion.brake(moves.now)
+    while True:
+        yield from moves.wait(moves.motion.plan.end - moves.now)
+        path = np.array([moves.destination, np.append(way.joints[:-1], moves.destination[-1])])
+        moves.motion.start(time_path(moves.planner.arm, path, moves.planner.limits), moves.now)
+        yield from moves.wait(moves.motion.plan.end - moves.now)
+        if not moves.motion.interrupted:
+            return
+
+
+def twist_and_carry(moves: Moves, fruit: Fruit, way: Approach, trip: Trip) -> Steps[int | None]:
+    """Twist the fruit, planning meanwhile, then pull it out along the way in and carry on without a stop."""
+    motion, start = moves.motion, moves.now + LEAD
+    motion.brake(moves.now)
+    turn = np.append(np.zeros(5), -np.copysign(TWIST, moves.destination[-1]))
+    twist = time_path(moves.planner.arm, np.array([0 * turn, turn]), moves.planner.limits).later(start)
+    motion.divert(overlay(motion.plan, twist, start), moves.now)
+    inside = moves.destination
+    outside = np.append(way.joints[:-1], inside[-1])
+    trip = replace(trip, goals=[np.append(goal[:-1], inside[-1]) for goal in trip.goals])
+    plan = yield from moves.plan(trip, inside, moves.view.scene.without(fruit.track), via=outside)
+    if isinstance(plan, Plan) and not motion.interrupted:
+        twisted_at = np.interp(TWIST_BEFORE_PULL, np.abs(twist.positions[:, -1]), twist.times)
+        carry = plan.trajectory.later(start := max(twisted_at, moves.now + LEAD))
+        motion.divert(overlay(motion.plan, carry, start), moves.now)
+        is_out = np.linalg.norm(carry.positions - inside, axis=1) >= np.linalg.norm(outside - inside)
+        out_at = carry.times[is_out.argmax()]
+        if (reached := (yield from moves.follow(trip, plan, since=out_at))) is not None:
+            return reached
+        if np.linalg.norm(moves.destination[:-1] - inside[:-1]) >= np.linalg.norm(outside - inside):
+            return (yield from moves.go(trip))
+    yield from _finish_twist(moves, inside[-1])
+    yield from back_out(moves, way)
+    return (yield from moves.go(trip)) if moves.state.holding else None
+
+
+def _finish_twist(moves: Moves, angle: float) -> Steps[None]:
+    """A stop may have cut the twist short."""
+    while True:
+        yield from moves.wait(moves.motion.plan.end - moves.now)
+        if abs(moves.destination[-1] - angle) < 0.06:
+            return
+        path = np.array([moves.destination, np.append(moves.destination[:-1], angle)])
+        moves.motion.start(time_path(moves.planner.arm, path, moves.planner.limits), moves.now)
+
+
+def _steer(moves: Moves, point: Array, direction: Array, arrival: float, target: Fruit) -> bool:
+    planner, start = moves.planner, moves.now + LEAD
+    joints, velocities = moves.motion.plan.sample(start)
+    if (goal := planner.aimer.nearest(point, direction, joints, MAX_APPROACH_TURN)) is None:
+        return False
+    here, soon = planner.arm.base_from_tip(np.array([joints, joints + 1e-3 * velocities]))[:, :3, 3]
+    speed = (CLOSING_SPEED if np.linalg.norm(point - here) > NEAR else TOUCHING_SPEED) * planner.settings.speed
+    limits = replace(planner.limits, tool_speed=max(speed, 1.05e3 * float(np.linalg.norm(soon - here))))
+    for duration in max(arrival - start, FOLLOW_TIME) * 1.15 ** np.arange(12):
+        curve = Trajectory(start + np.array([0, duration]), np.array([joints, goal]), np.array([velocities, 0 * goal]))
+        if limits.excess(planner.arm, curve) <= 1:
+            if is_clear := moves.is_clear(curve, moves.view.scene_soon, start, np.inf, target):
+                moves.motion.divert(curve, moves.now)
+            return is_clear
+    return False
