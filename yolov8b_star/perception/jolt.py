@@ -13,7 +13,7 @@ WIDTH = 320
 GRID = (np.indices((24, 17)).reshape(2, -1).T + 0.5) / (24, 17)
 NEAREST = 0.8
 """Nearer things sway through too wide an angle."""
-MIN_POINTS, MAX_POINTS, MIN_AGREEING = 10, 60, 0.6
+MIN_POINTS, MAX_POINTS, MIN_AGREEING = 10, 48, 0.6
 AGREEMENT = np.radians(0.35)
 JUMP = 1.5
 """A step counts from this many times the turn that is allowed."""
@@ -61,15 +61,17 @@ def _unexplained_turn(frame: Frame, before: Array, after: Array, shrink: int, pi
     if len(pixels) < MIN_POINTS:
         return np.zeros(3)
     start, guess = (np.float32((each + 0.5) / shrink - 0.5) for each in (pixels, frame.intrinsics.project(expected)))
-    search = {"winSize": (13, 13), "maxLevel": 2, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW, "minEigThreshold": 1e-3}
+    search = {"winSize": (9, 9), "maxLevel": 2, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW, "minEigThreshold": 1e-3}
     seen, found, _ = cv2.calcOpticalFlowPyrLK(before, after, start, guess, criteria=(3, 8, 0.05), **search)
     found = found.ravel() > 0
     if found.sum() < MIN_POINTS:
         return np.zeros(3)
     rays = unit(expected[found])
     moves = unit(frame.intrinsics.back_project((seen[found] + 0.5) * shrink - 0.5, np.ones(len(rays)))) - rays
+    if np.median(np.linalg.norm(moves, axis=1)) < AGREEMENT / 2:  # As in nearly every frame.
+        return np.zeros(3)
     levers, misses = np.cross(np.eye(3), rays[:, None]), np.linalg.norm(moves - np.median(moves, axis=0), axis=1)
-    for _ in range(4):
+    for _ in range(3):
         weighted = levers / (AGREEMENT**2 / 4 + misses**2)[:, None, None]
         turn = np.linalg.solve(np.einsum("nik,njk", weighted, levers), np.einsum("nik,nk", weighted, moves))
         misses = np.linalg.norm(moves - turn @ levers, axis=1)

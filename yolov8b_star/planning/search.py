@@ -86,7 +86,7 @@ class _RiskObjective(base.PathLengthOptimizationObjective):
 
 def search_bounds(arm: Arm, ends: Array) -> Array:
     """The lowest and the highest joints that a search between these states uses."""
-    room = ROOM * np.append(np.ones(JOINT_COUNT - 1), 0.01 if arm.has_round_tool else 1)
+    room = ROOM * np.append(np.ones(JOINT_COUNT - 1), 1e-6 if arm.has_round_tool else 1)
     return np.clip([ends.min(axis=0) - room, ends.max(axis=0) + room], arm.lower, arm.upper)
 
 
