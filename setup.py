@@ -22,7 +22,7 @@ setup(
     license=MANIFEST.findtext("license"),
     python_requires=">=3.11",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["weights/*"]},
+    package_data={NAME: ["weights/*", "harvest/report.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", files("resource")),
         (f"lib/{NAME}", files("nodes")),

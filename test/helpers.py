@@ -61,6 +61,13 @@ def write_tree(folder, wood, fruit):
     return folder / "t_branches.csv"
 
 
+def small_tree(folder):
+    """Five limbs with a fruit at each end."""
+    arms = [(0, 0, 1.0, 0.6 * np.cos(turn), 0.6 * np.sin(turn), 0.5, 0.007) for turn in np.arange(5) * 2 * np.pi / 5]
+    fruit = [(row[3], row[4], 1.49, 0, 0, -0.06, 0.03) for row in arms]
+    return write_tree(folder, [(0, 0, 0, 0, 0, 1.0, 0.04), *arms], fruit)
+
+
 def calm_world(folder, arm, wood, fruit, world_from_base):
     orchard = plant(SimConfig(tree=str(write_tree(folder, wood, fruit)), wind="calm"))
     return World(orchard, arm, world_from_base, LinearPhysics(orchard.springs))

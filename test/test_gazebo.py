@@ -14,7 +14,7 @@ import pytest
 import rclpy
 import yaml
 from geometry_msgs.msg import Point, PoseStamped
-from helpers import COMMAND, ROOT, is_moving, is_reaching, read_run, wait_for
+from helpers import COMMAND, ROOT, is_moving, is_reaching, read_run, small_tree, wait_for
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image, JointState, PointCloud2
@@ -186,6 +186,24 @@ def test_a_goal_pose_is_only_shown_while_stopped_and_reached_after_start(arm, tm
             start.call_async(Trigger.Request())
             harvest.wait_for(lambda: "waiting at the goal" in harvest.log)
             assert tip()[:3, 2:] == pytest.approx(np.array([(0, 0, -1), (0.1, -0.4, 0.2)]).T, abs=0.003)
+
+
+def test_the_platform_moves_on_when_told_and_a_full_bin_waits_for_start(tmp_path):
+    (tmp_path / "small.yaml").write_text("harvest: {bin_capacity: 1}")
+    options = ("--tree", small_tree(tmp_path), "--stations", "2", "--config", tmp_path / "small.yaml")
+    with Harvest(tmp_path, *options) as harvest:
+        harvest.wait_for(lambda: is_moving(harvest.folder))
+        with listener(re.search(r"ROS_DOMAIN_ID=(\d+)", harvest.log)[1]) as node:
+            moved, start = (node.create_client(Trigger, name) for name in ("moved", "start"))
+            harvest.wait_for(lambda: "the bin is full" in harvest.log and moved.service_is_ready())
+            harvest.wait_for((too_soon := moved.call_async(Trigger.Request())).done)
+            assert not too_soon.result().success
+            assert len((harvest.folder / "attempts.jsonl").read_text().splitlines()) <= 2
+            node.create_timer(0.5, lambda: start.call_async(Trigger.Request()))
+            assert harvest.process.wait(600) == 0, harvest.log
+    summary, attempts, _ = read_run(harvest.folder)
+    assert {attempt["station"] for attempt in attempts if attempt["outcome"] == "picked"} == {0, 1}
+    assert summary["picked"] >= 3
 
 
 def test_the_bridge_refuses_to_start_beside_a_real_driver(tmp_path):

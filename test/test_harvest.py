@@ -1,14 +1,17 @@
 """The `harvest` command with the embedded simulator."""
 
 import json
+import re
 import signal
 import subprocess
 
 import numpy as np
 import pytest
-from helpers import COMMAND, assert_within_limits, is_reaching, read_run, run, wait_for, write_tree
+from helpers import COMMAND, assert_within_limits, is_reaching, read_run, run, small_tree, wait_for
 
 from yolov8b_star.calibration.file import Calibration
+from yolov8b_star.config import SimConfig
+from yolov8b_star.sim.orchard import plant
 from yolov8b_star.geometry import pose_of_vector
 from yolov8b_star.network import shipped
 from yolov8b_star.sim.camera import CAMERA_FRAME
@@ -39,9 +42,7 @@ def test_a_run_repeats_exactly_from_the_config_that_it_saved(arm, tmp_path):
 
 
 def test_a_small_tree_is_finished_unattended_from_two_stations_and_its_green_fruit_left(tmp_path):
-    arms = [(0, 0, 1.0, 0.6 * np.cos(turn), 0.6 * np.sin(turn), 0.5, 0.007) for turn in np.arange(5) * 2 * np.pi / 5]
-    fruit = [(row[3], row[4], 1.49, 0, 0, -0.06, 0.03) for row in arms]
-    tree = write_tree(tmp_path, [(0, 0, 0, 0, 0, 1.0, 0.04), *arms], fruit)
+    tree = small_tree(tmp_path)
     assert run("harvest", "--tree", tree, "--stations", 2, "--out", tmp_path / "run").returncode == 0
     summary, _, joints = read_run(tmp_path / "run")
     assert (summary["fruit_total"], summary["unripe_picked"]) == (4, 0)
@@ -74,6 +75,53 @@ def test_ctrl_c_leaves_a_readable_folder(tmp_path):
     summary, attempts, joints = read_run(tmp_path)
     assert (process.returncode, attempts[-1]["outcome"], summary["attempts"]) == (130, "interrupted", len(attempts))
     assert summary["sim_time_s"] == pytest.approx(joints[-1, 0])
+
+
+def page_data(folder):
+    page = (folder / "report.html").read_text()
+    assert not re.search(r"https?:|src=|@import", page)
+    assert page.count("</script>") == 1
+    return json.loads(re.search(r"const run = (.*);", page)[1])
+
+
+def test_a_killed_run_keeps_its_finished_attempts_and_gets_a_report(arm, tmp_path):
+    folder = tmp_path / "<b>é & co"
+    with subprocess.Popen([*COMMAND, "harvest", "--out", folder], stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("attempt 2"))
+        process.kill()
+    with (folder / "joints.csv").open("a") as joints, (folder / "attempts.jsonl").open("a") as attempts:
+        joints.write("99.0,0,0.1"), attempts.write('{"format": 1, "att')
+    assert run("report", folder).returncode == 0
+    page = page_data(folder)
+    assert (page["name"], len(page["attempts"])) == (folder.name, 2)
+    path, hanging = np.array(page["stations"][0]["path"]), plant(SimConfig()).tree.fruit_centres * 1000
+    for attempt in page["attempts"]:
+        assert np.linalg.norm(hanging - attempt["at"], axis=1).min() < 30
+        assert np.linalg.norm(path - attempt["at"], axis=1).min() < 60
+    assert sum(sum(each["seconds"].values()) for each in page["attempts"]) == pytest.approx(attempt["end_s"], abs=0.3)
+    assert len(page["stations"][0]["wood"]) > 1000
+
+
+def test_a_folder_of_the_first_release_or_with_no_attempt_has_a_report_and_any_other_an_error(tmp_path):
+    assert "give the folder of a harvest" in run("report", tmp_path).stderr
+    (tmp_path / "joints.csv").write_text("time_s,station,a,b,c,d,e,f\n")
+    assert run("report", tmp_path).returncode == 0
+    (tmp_path / "joints.csv").write_text("time_s,station,a,b,c,d,e,f\n0.01,0,0,-1,1,0,0,0\n")
+    old = {"format": 1, "attempt": 1, "station": 0, "fruit": 3, "position_m": [0.5, 0, 0.2], "diameter_m": 0.06}
+    old |= {"outcome": "missed", "cause": "</script>", "start_s": 1.0, "end_s": 2.0}
+    (tmp_path / "attempts.jsonl").write_text(json.dumps(old) + "\n")
+    assert run("report", tmp_path).returncode == 0
+    assert page_data(tmp_path)["attempts"] == [old | {"at": [500, 0, 200]}]
+    (tmp_path / "summary.json").write_text("[1")
+    assert "is damaged" in run("report", tmp_path).stderr
+
+
+def test_the_benchmark_pools_runs_and_compares_an_ablation(tmp_path):
+    result = run("bench", "harvest", "--tree", small_tree(tmp_path), "--max-attempts", 1, "--against", "rrtstar", "--json")
+    figures = json.loads(result.stdout)
+    assert (figures["fruit_total"], figures["attempts"], figures["picked"]) == (4, 1, 1)
+    assert figures["cycle_time_s"] == pytest.approx(figures["sim_time_s"], abs=0.1)
+    assert figures["ablations"]["rrtstar"]["shipped_extra_fruit_ci"] == [0, 0]
 
 
 @pytest.mark.parametrize("option", ["--tree", "--config", "--calibration", "--weights"])

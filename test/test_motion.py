@@ -2,15 +2,17 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 from yolov8b_star import Planner
 from yolov8b_star.config import HarvestConfig
 from yolov8b_star.geometry import unit
 from yolov8b_star.harvest.harvester import Harvester
-from yolov8b_star.harvest.motion import Motion
+from yolov8b_star.harvest.motion import Motion, braking
 from yolov8b_star.harvest.moves import View
-from yolov8b_star.planning.timing import time_path
+from yolov8b_star.planning.timing import Limits, time_path
 from yolov8b_star.sim.controller import Controller, Goal
 from yolov8b_star.sim.station import START_JOINTS
 from yolov8b_star.values import ArmState, Canopy, Forecast, Fruit
@@ -54,6 +56,19 @@ def test_the_arm_stays_on_the_path_and_stops_if_the_planner_falls_silent(arm, si
     assert np.allclose(history[-1], WAYPOINTS[-1]) == (silence == (0, 0))
     if silence[0]:
         assert np.allclose(history[round(100 * silence[0]) + 10], history[-1])  # At rest 1.1 s after the last word.
+
+
+@given(seed=st.integers(0, 10**6), share=st.floats(0, 1.1))
+def test_braking_keeps_to_the_path_and_the_limit_and_wastes_no_time(arm, seed, share):
+    waypoints = WAYPOINTS + np.random.default_rng(seed).normal(0, 0.5, WAYPOINTS.shape)
+    plan = time_path(arm, waypoints, Limits(arm.max_velocity, 7.2, 1.0))
+    stop = braking(plan, share * plan.end, 8.0)
+    assert np.array(stop.sample(stop.times[0])) == pytest.approx(np.array(plan.sample(share * plan.end)))
+    assert stop.peak_acceleration() <= 8
+    assert not stop.velocities[-1].any()
+    assert stop.end - stop.times[0] < 0.1 + 2.2 * np.abs(stop.velocities).max() / 8
+    path = KDTree(plan.sample(np.linspace(0, plan.end, 20_000))[0])
+    assert path.query(stop.sample(np.linspace(stop.times[0], stop.end, 50))[0])[0].max() < 5e-4
 
 
 CENTRE = np.array([0.7, 0.3, 0.4])

@@ -17,6 +17,7 @@ from yolov8b_star.bench.usual_planner import Robot
 from yolov8b_star.config import PlannerConfig
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.geometry import nearest_on_segments, pose
+from yolov8b_star.harvest.choice import Try, find_approaches
 from yolov8b_star.planning.kernel import NO_LIMIT, SIGHT, path_cost, tool_gaps
 from yolov8b_star.planning.planner import Failure
 from yolov8b_star.planning.scene import Scene
@@ -235,3 +236,10 @@ def test_only_the_tool_may_touch_the_target_and_a_held_fruit_takes_room(arm, pla
     assert not is_free(arm.bodies(LEFT)[4, :3, 3], as_target=True)
     assert is_free(tip[:3, 3] + 0.09 * tip[:3, 2])
     assert not is_free(tip[:3, 3] + 0.09 * tip[:3, 2], held_radius=0.03)
+
+
+def test_a_second_try_for_a_fruit_comes_from_another_direction(planner):
+    fruit, scene = Fruit(1, np.array([0.8, 0.1, 0.3]), np.eye(3), 0.06, 1, 1, 0), scene_of([], 0)
+    first = find_approaches(planner, scene, fruit, LEFT)[0].direction
+    again = find_approaches(planner, scene, fruit, LEFT, [Try(fruit.centre + 0.01, first)])
+    assert max(way.direction @ first for way in again) < np.cos(np.radians(24))

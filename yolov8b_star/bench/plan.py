@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from yolov8b_star.arm import Arm
 from yolov8b_star.bench.endurance import endure
+from yolov8b_star.bench.intervals import interval, resampled_totals
 from yolov8b_star.bench.problems import Problem, Setting, settings_of
 from yolov8b_star.bench.usual_planner import Robot
 from yolov8b_star.config import Config, PlannerConfig, SimConfig
@@ -194,22 +195,12 @@ def _paths(rows: Sequence[Row]) -> dict[str, Any]:
 
 def _replays(counts: dict[str, list[tuple[int, ...]]]) -> dict[str, Any]:
     """Totals, and against the BiLSTM, paired 95% intervals from resampling the stations."""
-    ours, figures = np.array(counts["bilstm"]), {}
-    draws = np.random.default_rng(0).integers(len(ours), size=(2000, len(ours)))
+    figures: dict[str, Any] = {"scenarios": len(counts["bilstm"])}
     for name, rows in counts.items():
-        totals = dict(
-            zip(
-                ("fruit", "reached", "paths", "touching_wood", "touching_mapped_wood"),
-                np.sum(rows, axis=0).tolist(),
-                strict=True,
-            )
-        )
-        mine, other = ours[draws].sum(axis=1), np.array(rows)[draws].sum(axis=1)
-        ratios = (mine[:, 3] * other[:, 2]) / np.maximum(mine[:, 2] * other[:, 3], 1)
-        intervals = {"bilstm_touch_ratio_ci": ratios, "bilstm_extra_fruit_ci": mine[:, 1] - other[:, 1]}
-        figures[name] = totals | {
-            key: np.percentile(values, (2.5, 97.5)).round(2).tolist()
-            for key, values in intervals.items()
-            if name != "bilstm"
-        }
-    return {"scenarios": len(ours), **figures}
+        keys = ("fruit", "reached", "paths", "touching_wood", "touching_mapped_wood")
+        figures[name] = dict(zip(keys, np.sum(rows, axis=0).tolist(), strict=True))
+        if name != "bilstm":
+            mine, other = resampled_totals(counts["bilstm"], rows)
+            figures[name]["bilstm_touch_ratio_ci"] = interval(mine[3] * other[2] / np.maximum(mine[2] * other[3], 1))
+            figures[name]["bilstm_extra_fruit_ci"] = interval(mine[1] - other[1])
+    return figures

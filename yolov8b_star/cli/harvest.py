@@ -10,6 +10,7 @@ from pathlib import Path
 from yolov8b_star.config import OPTIONS, load_config
 from yolov8b_star.errors import INTERRUPTED, HarvestError
 from yolov8b_star.harvest.log import SUMMARY
+from yolov8b_star.harvest.report import write_report
 from yolov8b_star.ros.supervisor import require_ros, run_graph
 from yolov8b_star.signals import on_interrupt
 from yolov8b_star.sim.embedded import EmbeddedHarvest
@@ -21,8 +22,8 @@ def harvest(arguments: Namespace) -> None:
     options = OPTIONS | {"stations": "harvest.stations"}
     config = load_config(arguments.config, {key: getattr(arguments, option) for option, key in options.items()})
     if arguments.sim == "gazebo":
-        if config.harvest.stations > 1:
-            raise HarvestError("Gazebo harvests from one station; leave out --stations, or use --sim embedded")
+        if config.harvest.stations > 2:
+            raise HarvestError("in Gazebo the tree is in a row, with two sides; give --stations 2 or less, or use --sim embedded")
         require_ros()
     config, folder = prepare_run(config, arguments.out)
     _say(f"Writing to {folder}")
@@ -36,6 +37,7 @@ def harvest(arguments: Namespace) -> None:
         run = EmbeddedHarvest(config, folder, _say)
         on_interrupt(lambda *_: setattr(run, "interrupted", True))
         run.run()
+    _say(f"Wrote {write_report(folder)}")
     _report(folder, arguments.json)
 
 

@@ -52,7 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--tree", metavar="NAME_branches.csv", help="a measured tree (default: a generated peach tree)")
     add("--wind", choices=["calm", "breeze", "gusty"], help="default: breeze")
     add("--seed", type=int, metavar="N", help="draws the tree, leaves, wind and noise (default: 0)")
-    add("--stations", type=_number(int, 1, 12), metavar="N", help="stops round the tree; embedded only")
+    add("--stations", type=_number(int, 1, 12), metavar="N", help="stops round the tree (default: 1)")
     add("--max-attempts", type=int, metavar="N", help="stop after this many tries (default: when no fruit is left)")
     add("--mount", choices=["eye-to-hand", "eye-in-hand"], help="the camera on the platform (default), or the wrist")
     add("--forecast", type=str.lower, choices=["bilstm", "lstm", "tcn", "envelope", "none"], help="default: bilstm")
@@ -130,10 +130,17 @@ def build_parser() -> argparse.ArgumentParser:
     add("--seed", type=_number(int, 0, 2**30), default=1000, metavar="N", help="the first tree's (default: 1000)")
 
     add = command("bench", "bench:bench", "Measure one stage beside its baselines.", writes=False)
-    add("stage", choices=["detect", "localize", "sway", "plan"])
+    add("stage", choices=["detect", "localize", "sway", "plan", "harvest"])
     add("--tree", nargs="+", metavar="NAME_branches.csv", help="measured trees (default: 12 generated ones)")
     add("--seed", type=_number(int, 0, 2**30), default=0, metavar="N", help="the first tree's (default: 0)")
-    add("--weights", type=Path, metavar="FILE", help=weights_help)
+    add("--weights", type=Path, metavar="FILE", help="for sway, a sway predictor; or else " + weights_help)
+    add("--wind", choices=["calm", "breeze", "gusty"], help="for harvest (default: breeze)")
+    ablations = ["none", "envelope", "lstm", "tcn", "rrtstar"]
+    add("--against", nargs="+", choices=ablations, default=[], help="for harvest: ablations to run as well")
+    add("--max-attempts", type=_number(int, 0), default=0, metavar="N", help="for harvest: on each tree (default: all)")
+
+    add = command("report", "report:report", "Make a run's report.html again.", writes=False, reports=False)
+    add("folder", type=Path, metavar="DIR", help="the folder of a harvest, finished or not")
 
     command("world", "simulate:world", "Write the default orchard as a Gazebo world.", reports=False)
     return parser

@@ -10,7 +10,7 @@ import numpy as np
 
 from yolov8b_star.arm import Arm
 from yolov8b_star.config import HarvestConfig
-from yolov8b_star.geometry import frame_along, unit
+from yolov8b_star.geometry import frame_along
 from yolov8b_star.planning.kernel import NO_LIMIT, path_cost, tool_gaps
 from yolov8b_star.planning.planner import Planner
 from yolov8b_star.planning.scene import Scene
@@ -85,7 +85,9 @@ def rank_fruit(fruits: Sequence[Fruit], tried: Sequence[Try], now: float, settin
     return [fruit for _, fruit in sorted(scored, key=lambda pair: pair[0])]
 
 
-def find_approaches(planner: Planner, scene: Scene, fruit: Fruit, joints: Array, tried: Sequence[Try] = ()) -> list[Approach]:
+def find_approaches(
+    planner: Planner, scene: Scene, fruit: Fruit, joints: Array, tried: Sequence[Try] = ()
+) -> list[Approach]:
     """The few least risky ways in to a fruit that the whole arm can follow."""
     body, field, _ = planner.margins(scene, joints, target=fruit)
     directions = APPROACH_FAN @ frame_along(fruit.centre - planner.arm.chain.parent_from_joint[0, :3, 3]).T
@@ -136,4 +138,6 @@ def _releases(arm: Arm) -> list[tuple[Array, Array]]:
     assert arm.bin_rim is not None
     spot, bearing = arm.bin_rim + RELEASE_SPOT, np.arctan2(arm.bin_rim[1], arm.bin_rim[0])
     angles = [(bearing + np.radians(yaw), np.radians(dip)) for yaw in (-45, 0, 45, 90) for dip in (0, 35, 70)]
-    return [(spot, np.array([np.cos(yaw) * np.cos(dip), np.sin(yaw) * np.cos(dip), -np.sin(dip)])) for yaw, dip in angles]
+    return [
+        (spot, np.array([np.cos(yaw) * np.cos(dip), np.sin(yaw) * np.cos(dip), -np.sin(dip)])) for yaw, dip in angles
+    ]

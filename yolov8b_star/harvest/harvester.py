@@ -51,7 +51,9 @@ class Harvester:
 
     def __init__(self, planner: Planner, settings: HarvestConfig) -> None:
         if planner.arm.bin_rim is None or not planner.arm.has_round_tool:
-            raise HarvestError("to harvest, the URDF needs a link bin_rim, and a tool that is round about the last axis")
+            raise HarvestError(
+                "to harvest, the URDF needs a link bin_rim, and a tool that is round about the last axis"
+            )
         self._planner, self._settings = planner, settings
         self.errand: tuple[Array, Array] | None = None
         """A point and a direction to take the cup to, once the pick in progress is done."""
@@ -191,4 +193,6 @@ class Harvester:
         (fruit, began), seconds, self._current = self._current, dict(self._seconds), None
         self._seconds.clear()
         seconds = {activity: spent for activity, spent in seconds.items() if spent}
-        return Attempt(fruit.track, fruit.centre.tolist(), fruit.diameter, outcome, cause, began, self._moves.now, seconds)
+        return Attempt(
+            fruit.track, fruit.centre.tolist(), fruit.diameter, outcome, cause, began, self._moves.now, seconds
+        )

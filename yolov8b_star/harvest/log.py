@@ -1,4 +1,4 @@
-"""A run's folder: `attempts.jsonl`, `joints.csv`, `summary.json` and `timings.json`."""
+"""A run's folder: `attempts.jsonl`, `joints.csv`, `summary.json`, `timings.json`, the canopy and the robot."""
 
 import json
 from collections import defaultdict, deque
@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from yolov8b_star.arm import Arm
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import write_whole
-from yolov8b_star.values import ArmState
+from yolov8b_star.values import ArmState, Canopy, Fruit
 
 FORMAT = 1
 ATTEMPTS, JOINTS, SUMMARY, TIMINGS = "attempts.jsonl", "joints.csv", "summary.json", "timings.json"
+CANOPY, ROBOT = "canopy_{}.json", "robot.urdf"
 TIMINGS_KEPT = 10_000
 
 
@@ -40,12 +42,13 @@ class Attempt:
 class RunLog:
     """Appends whole lines, each straight to disk, so that the files stay readable however the run ends."""
 
-    def __init__(self, folder: Path, joint_names: Sequence[str]) -> None:
-        header = ",".join(["time_s", "station", *joint_names]) + "\n"
+    def __init__(self, folder: Path, arm: Arm) -> None:
+        header = ",".join(["time_s", "station", *arm.joint_names]) + "\n"
         if (folder / JOINTS).exists() and (folder / JOINTS).stat().st_size > len(header):
             raise HarvestError(f"{folder} holds an earlier run; choose a new folder, so that nothing is lost")
         self.station = self.attempts = 0
         self._folder = folder
+        write_whole(folder / ROBOT, arm.urdf)
         self._attempts, self._joints = (
             (folder / ATTEMPTS).open("a", buffering=1),
             (folder / JOINTS).open("w", buffering=1),
@@ -70,6 +73,12 @@ class RunLog:
         self._attempts.write(json.dumps(rounded) + "\n")
         self._write_timings()
         return f"attempt {self.attempts} at {attempt.start_s:.1f} s: {attempt}"
+
+    def keep_canopy(self, canopy: Canopy, fruits: Sequence[Fruit]) -> None:
+        """Replace this station's map of the wood, and of the fruit that still hang."""
+        points = {"wood_mm": canopy.points, "fruit_mm": np.array([fruit.centre for fruit in fruits])}
+        whole = {name: np.round(1000 * np.ravel(each)).astype(int).tolist() for name, each in points.items()}
+        _write_json(self._folder / CANOPY.format(self.station), whole)
 
     def close(self) -> None:
         self._write_timings()

@@ -40,7 +40,9 @@ def join(first: Trajectory, second: Trajectory) -> Trajectory:
 def overlay(plan: Trajectory, extra: Trajectory, start: float) -> Trajectory:
     """The plan from `start` on, with the motion of `extra` added to it."""
     times = np.unique(np.concatenate([[start], plan.times[plan.times > start], extra.times]))
-    times = times[np.append(True, np.append(np.diff(times[1:]) > MIN_KNOT_GAP, True) & (times[1:] > start + MIN_KNOT_GAP))]
+    times = times[
+        np.append(True, np.append(np.diff(times[1:]) > MIN_KNOT_GAP, True) & (times[1:] > start + MIN_KNOT_GAP))
+    ]
     (positions, velocities), (more, faster) = plan.sample(times), extra.sample(times)
     return Trajectory(times, positions + more - extra.positions[0], velocities + faster)
 

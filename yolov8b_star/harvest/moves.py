@@ -79,7 +79,9 @@ class Moves:
         while self.now < end:
             yield
 
-    def plan(self, trip: Trip, start: Array | None = None, scene: Scene | None = None, **options: Any) -> Steps[Plan | Failure]:
+    def plan(
+        self, trip: Trip, start: Array | None = None, scene: Scene | None = None, **options: Any
+    ) -> Steps[Plan | Failure]:
         """By default from the `destination`, in the latest scene."""
         began, start = time.perf_counter(), self.destination if start is None else start
         plan = self.planner.plan(scene or self.view.scene, start, trip.goals, trip.held_radius, escape=True, **options)
@@ -114,13 +116,23 @@ class Moves:
                     motion.brake(self.now)
                 elif not self.is_clear(motion.plan, self.view.scene, soon, np.inf, held_radius=trip.held_radius):
                     plan = (yield from self._change_course(trip)) or plan
-            elif self.meanwhile and THINKING_TIME < motion.plan.end - self.now < PLANNING_AHEAD and not motion.interrupted:
+            elif (
+                self.meanwhile
+                and THINKING_TIME < motion.plan.end - self.now < PLANNING_AHEAD
+                and not motion.interrupted
+            ):
                 next(self.meanwhile, None)
             yield
         return None if motion.interrupted else plan.goal
 
     def is_clear(
-        self, trajectory: Trajectory, scene: Scene, since: float, until: float, target: Fruit | None = None, held_radius: float = 0.0
+        self,
+        trajectory: Trajectory,
+        scene: Scene,
+        since: float,
+        until: float,
+        target: Fruit | None = None,
+        held_radius: float = 0.0,
     ) -> bool:
         """Whether a part of a move touches nothing. The margin is there to be used up by what is learned later."""
         if since >= trajectory.end:

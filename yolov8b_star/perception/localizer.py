@@ -50,10 +50,15 @@ class Localizer:
     ) -> None:
         self._mount = camera if isinstance(camera, CameraMount) else CameraMount(np.asarray(camera, float))
         self._arm, self._radius, self._crop = arm or Arm(), radius, crop or CropConfig()
-        self._fruit, self._wood = FruitTracker(itertools.count(1, 2)), WoodTracker(itertools.count(2, 2))
-        self._map, self._spheres = CanopyMap(radius), np.zeros((0, 4))
-        self._check_for_knock = KnockCheck(self._arm, self._mount, np.radians(max_turn_deg))
-        self._check_for_jolt = JoltCheck(np.radians(max_turn_deg))
+        self._ids, self._max_turn = (itertools.count(1, 2), itertools.count(2, 2)), np.radians(max_turn_deg)
+        self._check_for_knock = KnockCheck(self._arm, self._mount, self._max_turn)
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop the map and the tracks, the platform having moved. No track's id is used again."""
+        self._fruit, self._wood = FruitTracker(self._ids[0]), WoodTracker(self._ids[1])
+        self._map, self._spheres = CanopyMap(self._radius), np.zeros((0, 4))
+        self._check_for_jolt = JoltCheck(self._max_turn)
 
     def __call__(self, frame: Frame, detections: Detections, state: ArmState) -> Percept:
         """`state` is the arm's at the frame's stamp."""

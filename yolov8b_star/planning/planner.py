@@ -162,7 +162,9 @@ class Planner:
             since = 0.0
             if trusted and len(waypoints) > 2:  # The check begins where the curve leaves the first edge.
                 straight = np.linalg.norm(waypoints[1] - waypoints[0]) - share * sizes[1]
-                since = trajectory.times[(np.linalg.norm(trajectory.positions - waypoints[0], axis=1) >= straight - 1e-9).argmax()]
+                since = trajectory.times[
+                    (np.linalg.norm(trajectory.positions - waypoints[0], axis=1) >= straight - 1e-9).argmax()
+                ]
             if (not speed or full.excess(self.arm, trajectory) <= 1.001) and self.is_clear(margins, trajectory, since):
                 return trajectory
         return None

@@ -131,7 +131,12 @@ def _fastest(tangents: Array, steps: Array, ceilings: Array, acceleration: float
 @njit(cache=True, fastmath=True, error_model="numpy")
 def slowing(places: Array, tangents: Array, acceleration: float) -> tuple[Array, Array]:
     """Places along a curve, and the rate of progress at each, as that falls from 1 to 0 as quickly as it can."""
-    sizes, slopes, squares, places = np.empty(2 * JOINT_COUNT), np.empty(2 * JOINT_COUNT), np.ones(len(places)), places.copy()
+    sizes, slopes, squares, places = (
+        np.empty(2 * JOINT_COUNT),
+        np.empty(2 * JOINT_COUNT),
+        np.ones(len(places)),
+        places.copy(),
+    )
     for n in range(len(places) - 1):
         step = places[n + 1] - places[n]
         _constrain(tangents, n, step, acceleration, sizes, slopes)

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CameraInfo, Image, JointState
-from std_msgs.msg import Bool
-from std_srvs.srv import SetBool
+from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
+from std_msgs.msg import Bool, Int32
+from std_srvs.srv import SetBool, Trigger
 from trajectory_msgs.msg import JointTrajectory
 from vision_msgs.msg import Detection3DArray
 
@@ -27,9 +27,10 @@ from yolov8b_star.sim.orchard import plant, stream
 from yolov8b_star.sim.sdf import world_file
 from yolov8b_star.sim.station import choose_stations
 from yolov8b_star.sim.trial import Trial
-from yolov8b_star.values import Array, Fruit
+from yolov8b_star.values import Array, Forecast, Fruit
 
 CLOCK_TICKS, TF_TICKS = 2, 4
+DRIVING_TICKS = 60
 CALLBACKS_PER_TICK = 2
 DISCOVERY_TIME = 3.5
 """Fast DDS participants announce themselves every 3 s."""
@@ -53,7 +54,7 @@ class GazeboBridgeNode(StackNode):
             self.create_publisher(Image, self.driver(topic), 2) for topic in (graph.COLOUR, graph.DEPTH)
         )
         self._info = self.create_publisher(CameraInfo, self.driver(graph.CAMERA_INFO), 2)
-        stations = choose_stations(orchard, 1)
+        stations = self._stations = choose_stations(orchard, self.config.harvest.stations)
         self._scratch = tempfile.TemporaryDirectory(prefix="yolov8b_star_")
         path = world_file(orchard, arm, stations[0], Path(self._scratch.name), self.config.sim.mount)
         self.get_logger().info(f"loading {path}")
@@ -65,6 +66,12 @@ class GazeboBridgeNode(StackNode):
         self._unready = set(graph.STACK)
         self._fruits: tuple[Fruit, ...] = ()
         self._path: Array | None = None
+        self._forecast: Forecast | None = None
+        if self.config.sim.video:
+            self.create_subscription(PointCloud2, graph.FORECAST, self._on_forecast, 1)
+        self._station, self._arrives_at = 0, -1
+        self._moved = self.create_client(Trigger, "moved")
+        self.create_subscription(Int32, graph.STATION, self._on_station, LATCHED)
         self.create_service(SetBool, self.driver(graph.SUCTION), self._on_suction)
         self.create_subscription(Detection3DArray, graph.FRUITS, self._on_fruits, 5)
         self.create_subscription(JointTrajectory, graph.PLAN, self._on_plan, LATCHED)
@@ -110,6 +117,12 @@ class GazeboBridgeNode(StackNode):
         world = self._trial.world
         if camera.is_due(world.ticks + 1):
             self._gazebo.place_fruit(world.crop.centres)
+        if world.ticks == self._arrives_at - DRIVING_TICKS // 2:
+            self._gazebo.place_platform(world.world_from_base)
+            if self.config.sim.mount == "eye-to-hand":
+                self._gazebo.place_camera(world.world_from_base @ world.base_from_camera)
+        if world.ticks == self._arrives_at:
+            self._moved.call_async(Trigger.Request())
         self._trial.step()
         if camera.is_due(world.ticks):
             self._exposures.append((world.ticks, world.base_from_camera))
@@ -137,11 +150,23 @@ class GazeboBridgeNode(StackNode):
         self._colour.publish(images.image_message(header, frame.rgb))
         self._depth.publish(images.image_message(header, frame.depth))
         if self._trial.video:
-            self._trial.video.add(frame, base_from_camera, self._fruits, self._path, self._trial.referee.picked)
+            self._trial.video.add(
+                frame, base_from_camera, self._fruits, self._forecast, self._path, self._trial.referee.picked
+            )
 
     def _on_suction(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
         self._trial.world.suction, response.success = request.data, True
         return response
+
+    def _on_station(self, message: Int32) -> None:
+        """Stand in for a platform's driver."""
+        if message.data == graph.DRIVING and self._station + 1 < len(self._stations):
+            self._station, world = self._station + 1, self._trial.world
+            world.drive_to(self._stations[self._station])
+            self._arrives_at = world.ticks + DRIVING_TICKS
+
+    def _on_forecast(self, message: PointCloud2) -> None:
+        self._forecast = messages.read_forecast(message)
 
     def _on_fruits(self, message: Detection3DArray) -> None:
         self._fruits = messages.read_fruits(message)

@@ -24,6 +24,8 @@ SUCTION, HOLDING = "gripper/suction", "gripper/holding"
 DETECTIONS, DRAWING, FRUITS = "fruits/detections", "fruits/image", "fruits/poses"
 CANOPY, FREE_SPACE, TRACKS, FORECAST = "canopy/points", "canopy/free", "canopy/tracks", "canopy/forecast"
 PLAN, MARKERS, GOAL = "plan/trajectory", "plan/markers", "goal_pose"
+STATION, DRIVING = "station", -1
+"""The number of the platform's stop, from 0, or DRIVING while it may move."""
 
 ONE_THREAD = {
     "OMP_NUM_THREADS": "1",

@@ -4,6 +4,7 @@ from collections import deque
 
 import numpy as np
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from std_msgs.msg import Int32
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 
@@ -46,6 +47,8 @@ class LocalizerNode(StackNode):
         self._first_stamp: float | None = None
         self._is_hung = False
         self.create_subscription(TFMessage, "/tf_static", self._tree.add, STATIC_QOS)
+        self._is_driving = False
+        self.create_subscription(Int32, graph.STATION, self._on_station, LATCHED)
         self._arm = ArmListener(self, self._on_arm, lambda _: self._locate())
         self.follow(Image, self.driver(graph.COLOUR), lambda image: self._colour.append(image), 2)
         self.follow(Image, self.driver(graph.DEPTH), lambda image: self._depth.append(image), 2)
@@ -58,12 +61,17 @@ class LocalizerNode(StackNode):
         self._localizer.warm_up()
         self.activity = "running"
 
+    def _on_station(self, message: Int32) -> None:
+        self._is_driving, self._boxes = message.data == graph.DRIVING, None
+        if self.activity:
+            self._localizer.forget()
+
     def _on_boxes(self, message: Detection2DArray) -> None:
         self._boxes = message
         self._locate()
 
     def _locate(self) -> None:
-        if self._boxes is None or self._info is None:
+        if self._boxes is None or self._info is None or self._is_driving:
             return
         stamp = seconds(self._boxes.header.stamp)
         colour, depth, state = _taken_at(self._colour, stamp), _taken_at(self._depth, stamp), self._arm.at(stamp)

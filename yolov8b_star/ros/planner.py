@@ -1,11 +1,13 @@
 """The planner's node: the pick cycle between perception's topics and the drivers."""
 
+import math
 import time
 from functools import partial
 from typing import Any
 
 from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Int32
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 from vision_msgs.msg import Detection3DArray
@@ -16,7 +18,9 @@ from yolov8b_star.errors import INTERRUPTED, HarvestError
 from yolov8b_star.harvest.harvester import Harvester
 from yolov8b_star.harvest.log import RunLog
 from yolov8b_star.harvest.moves import View
+from yolov8b_star.harvest.report import write_report
 from yolov8b_star.harvest.stack import make_planner
+from yolov8b_star.perception.camera_messages import seconds
 from yolov8b_star.planning.planner import Failure
 from yolov8b_star.ros import graph, messages
 from yolov8b_star.ros.arm_listener import ArmListener
@@ -49,7 +53,7 @@ class PlannerNode(StackNode):
         self._harvester: Harvester | None = None
         self._shown_path: Trajectory | None = None
         self._heard_at: float | None = None
-        self._clock_is_stale = False
+        self._clock_is_stale, self._arrived_at = False, -1.0
         self._paths = self.create_publisher(JointTrajectory, graph.PLAN, LATCHED)
         self._markers = self.create_publisher(MarkerArray, graph.MARKERS, 1)
         self._listener = ArmListener(self, self._on_arm, lambda state: self._log.add_joints(state))
@@ -57,11 +61,13 @@ class PlannerNode(StackNode):
             self.follow(kind, topic, partial(self._keep, topic))
         self.create_service(Trigger, "start", partial(self._set_paused, False))
         self.create_service(Trigger, "stop", partial(self._set_paused, True))
+        self._station = self.create_publisher(Int32, graph.STATION, LATCHED)
+        self.create_service(Trigger, "moved", self._on_moved)
         self.create_subscription(PoseStamped, graph.GOAL, self._on_goal, 1)
 
     def run(self) -> None:
         super().run()
-        if not (self._harvester and self._harvester.done):
+        if not (self._harvester and self._harvester.is_finished):
             raise SystemExit(INTERRUPTED)  # Status 0 says that the harvest is done.
 
     def close(self) -> None:
@@ -69,27 +75,44 @@ class PlannerNode(StackNode):
             if attempt := self._harvester.abandon():
                 self._log.add_attempt(attempt)
             self._log.close()
+            write_report(self.run_folder)
 
     def _on_arm(self, arm: Arm) -> None:
         self._planner = make_planner(self.config, arm)
         self._arm, self._drivers, self._log = (
             arm,
             Drivers(self, arm.joint_names),
-            RunLog(self.run_folder, arm.joint_names),
+            RunLog(self.run_folder, arm),
         )
         self._harvester = Harvester(self._planner, self.config.harvest)
         self.activity = self._harvester.activity
         self.create_timer(PERIOD, partial(self._step, self._harvester))
         self.create_timer(MARKER_PERIOD, self._draw)
 
-    def _keep(self, topic: str, message: object) -> None:
-        self._latest[topic] = message
+    def _keep(self, topic: str, message: Any) -> None:
+        if seconds(message.header.stamp) > self._arrived_at:  # Nothing seen at the last station counts.
+            self._latest[topic] = message
 
     def _set_paused(self, paused: bool, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._paused = paused
         if self._harvester and not paused:
             self._harvester.waiting = False
         response.success, response.message = True, "braking; call start to carry on" if paused else "harvesting"
+        return response
+
+    def _on_moved(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        if not (self._harvester and self._harvester.done):
+            response.message = f"the arm has not finished here; drive only while `{graph.STATION}` is {graph.DRIVING}"
+            return response
+        self._harvester.begin_station()
+        self._log.station, self._view, self._heard_at, self._arrived_at = (
+            self._harvester.station,
+            None,
+            None,
+            self.now(),
+        )
+        self._station.publish(Int32(data=self._harvester.station))
+        response.success, response.message = True, f"station {self._harvester.station + 1}"
         return response
 
     def _on_goal(self, message: PoseStamped) -> None:
@@ -124,6 +147,8 @@ class PlannerNode(StackNode):
             return
         began, now = time.monotonic(), self.now()
         self._drivers.check()
+        if harvester.done:
+            return
         view = self._refresh_view(now)
         if view is None or not self._listener.states or not self._drivers.are_ready():
             return
@@ -142,7 +167,14 @@ class PlannerNode(StackNode):
         if harvester.waiting and harvester.activity != activity:
             self.get_logger().info(harvester.activity)
         self.activity = "stopped" if self._paused else harvester.activity
-        self.ending |= harvester.done
+        if command.finished_attempt or harvester.done:
+            self._log.keep_canopy(view.canopy, view.fruits)
+        self.ending |= harvester.is_finished
+        if harvester.done and not harvester.is_finished:
+            self.activity, self._latest = "folded; drive to the next station and call moved", {}
+            self._arrived_at = math.inf
+            self._station.publish(Int32(data=graph.DRIVING))
+            self.get_logger().info(self.activity)
         self._clock_is_stale = time.monotonic() - began > 2 * PERIOD
 
     def _refresh_view(self, now: float) -> View | None:

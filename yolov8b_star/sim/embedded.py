@@ -13,7 +13,6 @@ from yolov8b_star.harvest.harvester import Command, Harvester
 from yolov8b_star.harvest.log import RunLog
 from yolov8b_star.harvest.moves import Result, View
 from yolov8b_star.harvest.stack import make_detector, make_localizer, make_planner, make_predictor
-from yolov8b_star.perception.localizer import Localizer
 from yolov8b_star.sim import camera
 from yolov8b_star.sim.controller import Goal
 from yolov8b_star.sim.filming import photograph
@@ -46,11 +45,13 @@ class EmbeddedHarvest:
             make_detector(config, threads),
             make_planner(config, self._arm, repeatable=True),
         )
-        make_predictor(config).warm_up()
-        self._new_localizer().warm_up()
+        self._localizer = make_localizer(config, Calibration.load(config.localizer.calibration).camera_mount, self._arm)
+        self._predictor = make_predictor(config)
+        self._localizer.warm_up()
+        self._predictor.warm_up()
         self.interrupted = False
         """Set this to end the run at the next tick, with its folder complete."""
-        self._log = RunLog(folder, self._arm.joint_names)
+        self._log = RunLog(folder, self._arm)
         self.trial = Trial(config, folder, orchard, self._arm, self._stations, LinearPhysics(orchard.springs))
 
     def run(self) -> None:
@@ -73,7 +74,7 @@ class EmbeddedHarvest:
 
     def _harvest_station(self, harvester: Harvester) -> None:
         world = self.trial.world
-        self._localizer, self._predictor = self._new_localizer(), make_predictor(self._config)
+        self._localizer.forget()
         in_flight: deque[tuple[int, View]] = deque()
         view, command, free_at = None, None, 0
         while not harvester.done:
@@ -93,10 +94,6 @@ class EmbeddedHarvest:
                 command = self._step(harvester, view)
                 free_at = world.ticks + (PLANNING_TICKS if command.thought else STEP_TICKS)
 
-    def _new_localizer(self) -> Localizer:
-        calibration = Calibration.load(self._config.localizer.calibration)
-        return make_localizer(self._config, calibration.camera_mount, self._arm)
-
     def _perceive(self, path: Trajectory | None) -> View:
         trial, frame = self.trial, self._photograph()
         detections = self._timed("detector", lambda: self._detector(frame.rgb))
@@ -105,7 +102,7 @@ class EmbeddedHarvest:
         trial.referee.score_fruit(frame.stamp, percept.fruits)
         if trial.video:
             joints = path.positions if path else None
-            trial.video.add(frame, trial.world.base_from_camera, percept.fruits, joints, trial.referee.picked)
+            trial.video.add(frame, trial.world.base_from_camera, percept.fruits, forecast, joints, trial.referee.picked)
         return View(percept.fruits, percept.canopy, forecast)
 
     def _step(self, harvester: Harvester, view: View) -> Command:
@@ -115,6 +112,8 @@ class EmbeddedHarvest:
         self._log.add_timing("plan", command.plan_time)
         if command.finished_attempt:
             self._say(self._log.add_attempt(command.finished_attempt))
+        if command.finished_attempt or harvester.done:
+            self._log.keep_canopy(view.canopy, view.fruits)
         if harvester.waiting:
             self._say("the bin is full, and has been emptied")
             harvester.waiting = False

@@ -90,6 +90,10 @@ class Gazebo:
         """Move the camera's optical frame at the next tick."""
         self._poses["camera"] = self._math.Pose3d(*xyz_rpy(world_from_camera @ OPTICAL_FROM_SENSOR))
 
+    def place_platform(self, world_from_base: Array) -> None:
+        """Move the robot at the next tick. A camera on the platform is a model of its own."""
+        self._poses["harvester"] = self._math.Pose3d(*xyz_rpy(world_from_base))
+
     def has_image(self) -> bool:
         """Whether `take_image` would return at once."""
         return not any(inbox.empty() for inbox in self._images.values())

@@ -33,7 +33,7 @@ def prepare_run(config: Config, out: Path | None) -> tuple[Config, Path]:
     make_detector(config, threads=1)
     make_predictor(config)
     folder = new_folder(out, "harvest")
-    RunLog(folder, Arm().joint_names).close()
+    RunLog(folder, Arm()).close()
     write_summary(folder, {"picked": 0, "sim_time_s": 0.0})
     calibration.save(folder / "calibration.yaml")
     config.changed({"localizer.calibration": "calibration.yaml"}).save(folder / "config.yaml")
@@ -48,7 +48,7 @@ class Trial:
     ) -> None:
         self.world = World(orchard, arm, stations[0], physics, config.sim.mount)
         self.referee = Referee(self.world, stations)
-        self.video = Video(folder, arm) if config.sim.video else None
+        self.video = Video(folder, arm, config.harvest.min_ripeness) if config.sim.video else None
         self._folder, self._began = folder, time.monotonic()
 
     def step(self) -> None:
