@@ -33,7 +33,7 @@ def harvest(arguments: Namespace) -> None:
     else:
         # An exception raised inside numba's compiler or OMPL's callbacks may be lost, so none is.
         on_interrupt(lambda *_: os._exit(INTERRUPTED))
-        _say("Starting. The first run also compiles the kernels, which takes about a minute.")
+        _say("Starting. The first run also compiles the kernels, which takes about two minutes.")
         run = EmbeddedHarvest(config, folder, _say)
         on_interrupt(lambda *_: setattr(run, "interrupted", True))
         run.run()

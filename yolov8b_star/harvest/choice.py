@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ MIN_VISIBLE = 0.3
 SAME_FRUIT = 0.035
 """Tries are counted by place, since a fruit may get a new track after the arm has hidden it."""
 SOLUTIONS_TRIED, WAYS_COMPARED, GOALS = 4, 12, 4
-SQUEEZE_COST = 100.0
+SQUEEZE_COST = 150.0
 """Per metre by which a fruit would cut into the margin as it is pulled out."""
 OVERHEAD_SQUEEZE = 0.03
 """Fruit hang below their wood, seen or not, so one pulled straight up is assumed to cut this far into it."""
@@ -89,13 +89,14 @@ def find_approaches(
     planner: Planner, scene: Scene, fruit: Fruit, joints: Array, tried: Sequence[Try] = ()
 ) -> list[Approach]:
     """The few least risky ways in to a fruit that the whole arm can follow."""
+    fruit = replace(fruit, centre=next(iter(scene.centres[scene.tracks == fruit.track]), fruit.centre))
     body, field, _ = planner.margins(scene, joints, target=fruit)
     directions = APPROACH_FAN @ frame_along(fruit.centre - planner.arm.chain.parent_from_joint[0, :3, 3]).T
     touches = fruit.centre - directions * fruit.diameter / 2
     tool_length = np.linalg.norm(body.ends[body.first_tool :] - planner.arm.chain.last_from_tip[:3, 3], axis=2).max()
     shafts = np.hstack([touches, -directions * (tool_length + STANDOFF)])
     gaps, risks = tool_gaps(body, field, shafts, body.radii[body.first_tool])
-    squeezes = _squeezes(scene, fruit, directions, planner.settings.margin)
+    squeezes = _squeezes(scene, fruit, directions, 2 * planner.settings.margin)
     for earlier in _tries_for(fruit, tried):
         squeezes += RETRY_SQUEEZE * (directions @ earlier.direction > np.cos(SAME_WAY))
     found, best_first = [], np.argsort(SQUEEZE_COST * squeezes + planner.settings.risk_weight * risks, kind="stable")
@@ -118,9 +119,10 @@ def _squeezes(scene: Scene, fruit: Fruit, directions: Array, margin: float) -> A
     near = (np.einsum("ni,ni->n", offsets, offsets) < (STANDOFF + 3 * radius) ** 2) & (scene.tracks != fruit.track)
     offsets = offsets[near]
     along = -offsets @ directions.T
-    passing = along.clip(radius, STANDOFF)
-    distances = np.sqrt(np.maximum((offsets**2).sum(axis=1)[:, None] - 2 * along * passing + passing**2, 0))
-    squeezes = (radius + margin + scene.radii[near, None] - distances).max(axis=0, initial=0)
+    passing, squares = along.clip(0, STANDOFF), (offsets**2).sum(axis=1)[:, None]
+    distances = np.sqrt(np.maximum(squares - 2 * along * passing + passing**2, 0))
+    # What already touches the fruit where it hangs counts only if pulling takes it nearer.
+    squeezes = (np.minimum(radius + margin + scene.radii[near, None], np.sqrt(squares)) - distances).max(axis=0, initial=0)
     return squeezes + OVERHEAD_SQUEEZE * np.maximum(0, -directions[:, 2])
 
 

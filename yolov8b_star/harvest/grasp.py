@@ -21,7 +21,7 @@ FOLLOW_TIME, AIM_AHEAD = 0.3, 0.2
 SEAL_TIMEOUT = 1.2
 FIRST_GAP, LAST_GAP = 0.004, -0.002
 """The cup waits this far from the fruit's surface, closing in until the timeout."""
-MAX_DRIFT = 0.07
+MAX_DRIFT = 0.09
 BLOCKED_PATIENCE = 0.6
 """Wood that swings across the way in swings out again."""
 TWIST, TWIST_BEFORE_PULL = np.radians(85), np.radians(50)
@@ -31,16 +31,16 @@ def approach(moves: Moves, fruit: Fruit, way: Approach) -> Steps[str | None]:
     """Close in on a fruit, steering to where each new forecast puts it. Returns what went wrong, if anything."""
     closing_time = LEAD + 1.9 * STANDOFF / CLOSING_SPEED / moves.planner.settings.speed
     arrival, steered_by, centre, blocked_for = moves.now + closing_time, None, fruit.centre, 0.0
+    aimed_at = moves.planner.arm.base_from_tip(way.joints)[:3, 3] + way.direction * (STANDOFF + fruit.diameter / 2)
     while not moves.state.holding:
         if moves.now > arrival + SEAL_TIMEOUT:
             return "no seal"
         if moves.view.forecast is not steered_by:
             elapsed = 0.0 if steered_by is None else moves.view.forecast.stamp - steered_by.stamp
             steered_by = moves.view.forecast
-            expected = steered_by.position(fruit.track, max(arrival, moves.now + LEAD + AIM_AHEAD))
-            known = (other.centre for other in moves.view.fruits if other.track == fruit.track)
-            centre = next(known, centre) if expected is None else expected
-            if np.linalg.norm(centre - fruit.centre) > MAX_DRIFT:
+            expected = moves.view.expected(fruit.track, max(arrival, moves.now + LEAD + AIM_AHEAD))
+            centre = centre if expected is None else expected
+            if np.linalg.norm(centre - aimed_at) > MAX_DRIFT:
                 return "fruit moved away"
             gap = np.interp(moves.now, (arrival, arrival + SEAL_TIMEOUT / 2), (FIRST_GAP, LAST_GAP))
             point = centre - way.direction * (fruit.diameter / 2 + gap)

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from yolov8b_star.harvest.motion import LEAD, Motion
+from yolov8b_star.perception.spreading import spread_over
 from yolov8b_star.planning.planner import Failure, Plan, Planner
 from yolov8b_star.planning.scene import Scene
 from yolov8b_star.trajectory import Trajectory
@@ -43,6 +44,14 @@ class View:
     @cached_property
     def scene_soon(self) -> Scene:
         return Scene.of(self.canopy, self.fruits, self.forecast, SOON_AHEAD)
+
+    def expected(self, track: int, time: float) -> Array | None:
+        """Where a fruit will be. One that has been hidden for too long to have a forecast sways as its neighbours do."""
+        forecast, own = self.forecast, self.forecast.position(track, time)
+        if own is not None or not (known := [fruit.centre for fruit in self.fruits if fruit.track == track]):
+            return own
+        sway = forecast.at(time - forecast.stamp)[0] - forecast.resting
+        return known[0] + spread_over(np.array(known), forecast.resting, sway)[0]
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ class EmbeddedHarvest:
             self._say(self._log.add_attempt(command.finished_attempt))
         if command.finished_attempt or harvester.done:
             self._log.keep_canopy(view.canopy, view.fruits)
-        if harvester.waiting:
+        if harvester.waiting:  # Nothing but a full bin makes it wait here.
             self._say("the bin is full, and has been emptied")
             harvester.waiting = False
         return command
