@@ -11,10 +11,10 @@ from helpers import COMMAND, assert_within_limits, is_reaching, read_run, run, s
 
 from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.config import SimConfig
-from yolov8b_star.sim.orchard import plant
 from yolov8b_star.geometry import pose_of_vector
 from yolov8b_star.network import shipped
 from yolov8b_star.sim.camera import CAMERA_FRAME
+from yolov8b_star.sim.orchard import plant
 from yolov8b_star.sim.station import BASE_FROM_CAMERA
 
 
@@ -117,7 +117,9 @@ def test_a_folder_of_the_first_release_or_with_no_attempt_has_a_report_and_any_o
 
 
 def test_the_benchmark_pools_runs_and_compares_an_ablation(tmp_path):
-    result = run("bench", "harvest", "--tree", small_tree(tmp_path), "--max-attempts", 1, "--against", "rrtstar", "--json")
+    result = run(
+        "bench", "harvest", "--tree", small_tree(tmp_path), "--max-attempts", 1, "--against", "rrtstar", "--json"
+    )
     figures = json.loads(result.stdout)
     assert (figures["fruit_total"], figures["attempts"], figures["picked"]) == (4, 1, 1)
     assert figures["cycle_time_s"] == pytest.approx(figures["sim_time_s"], abs=0.1)

@@ -23,7 +23,9 @@ def harvest(arguments: Namespace) -> None:
     config = load_config(arguments.config, {key: getattr(arguments, option) for option, key in options.items()})
     if arguments.sim == "gazebo":
         if config.harvest.stations > 2:
-            raise HarvestError("in Gazebo the tree is in a row, with two sides; give --stations 2 or less, or use --sim embedded")
+            raise HarvestError(
+                "in Gazebo the tree is in a row, with two sides; give --stations 2 or less, or use --sim embedded"
+            )
         require_ros()
     config, folder = prepare_run(config, arguments.out)
     _say(f"Writing to {folder}")

@@ -122,7 +122,9 @@ def _squeezes(scene: Scene, fruit: Fruit, directions: Array, margin: float) -> A
     passing, squares = along.clip(0, STANDOFF), (offsets**2).sum(axis=1)[:, None]
     distances = np.sqrt(np.maximum(squares - 2 * along * passing + passing**2, 0))
     # What already touches the fruit where it hangs counts only if pulling takes it nearer.
-    squeezes = (np.minimum(radius + margin + scene.radii[near, None], np.sqrt(squares)) - distances).max(axis=0, initial=0)
+    squeezes = (np.minimum(radius + margin + scene.radii[near, None], np.sqrt(squares)) - distances).max(
+        axis=0, initial=0
+    )
     return squeezes + OVERHEAD_SQUEEZE * np.maximum(0, -directions[:, 2])
 
 
