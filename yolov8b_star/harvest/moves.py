@@ -46,7 +46,7 @@ class View:
         return Scene.of(self.canopy, self.fruits, self.forecast, SOON_AHEAD)
 
     def expected(self, track: int, time: float) -> Array | None:
-        """Where a fruit will be. One that has been hidden for too long to have a forecast sways as its neighbours do."""
+        """Where a fruit will be. One hidden for too long to have a forecast sways as its neighbours do."""
         forecast, own = self.forecast, self.forecast.position(track, time)
         if own is not None or not (known := [fruit.centre for fruit in self.fruits if fruit.track == track]):
             return own
