@@ -185,7 +185,7 @@ def test_a_goal_pose_is_only_shown_while_stopped_and_reached_after_start(arm, tm
             assert np.linalg.norm(tip()[:3, 3] - (0.1, -0.4, 0.2)) > 0.02
             start.call_async(Trigger.Request())
             harvest.wait_for(lambda: "waiting at the goal" in harvest.log)
-            assert tip()[:3, 2:] == pytest.approx(np.array([(0, 0, -1), (0.1, -0.4, 0.2)]).T, abs=0.003)
+            harvest.wait_for(lambda: np.allclose(tip()[:3, 2:].T, [(0, 0, -1), (0.1, -0.4, 0.2)], atol=1e-3))
 
 
 def test_the_platform_moves_on_when_told_and_a_full_bin_waits_for_start(tmp_path):

@@ -8,12 +8,13 @@ from argparse import Namespace
 from pathlib import Path
 
 from yolov8b_star.config import OPTIONS, load_config
-from yolov8b_star.errors import INTERRUPTED, HarvestError
+from yolov8b_star.errors import INTERRUPTED
 from yolov8b_star.harvest.log import SUMMARY
 from yolov8b_star.harvest.report import write_report
 from yolov8b_star.ros.supervisor import require_ros, run_graph
 from yolov8b_star.signals import on_interrupt
 from yolov8b_star.sim.embedded import EmbeddedHarvest
+from yolov8b_star.sim.gazebo import require_two_sides
 from yolov8b_star.sim.trial import prepare_run
 
 
@@ -22,10 +23,7 @@ def harvest(arguments: Namespace) -> None:
     options = OPTIONS | {"stations": "harvest.stations"}
     config = load_config(arguments.config, {key: getattr(arguments, option) for option, key in options.items()})
     if arguments.sim == "gazebo":
-        if config.harvest.stations > 2:
-            raise HarvestError(
-                "in Gazebo the tree is in a row, with two sides; give --stations 2 or less, or use --sim embedded"
-            )
+        require_two_sides(config.harvest.stations)
         require_ros()
     config, folder = prepare_run(config, arguments.out)
     _say(f"Writing to {folder}")

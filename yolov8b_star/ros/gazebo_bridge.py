@@ -22,7 +22,7 @@ from yolov8b_star.ros.description import RobotDescriber
 from yolov8b_star.ros.node import LATCHED, StackNode
 from yolov8b_star.ros.trajectory_server import TrajectoryServer
 from yolov8b_star.sim import camera
-from yolov8b_star.sim.gazebo import Gazebo
+from yolov8b_star.sim.gazebo import Gazebo, require_two_sides
 from yolov8b_star.sim.orchard import plant, stream
 from yolov8b_star.sim.sdf import world_file
 from yolov8b_star.sim.station import choose_stations
@@ -54,9 +54,10 @@ class GazeboBridgeNode(StackNode):
             self.create_publisher(Image, self.driver(topic), 2) for topic in (graph.COLOUR, graph.DEPTH)
         )
         self._info = self.create_publisher(CameraInfo, self.driver(graph.CAMERA_INFO), 2)
+        require_two_sides(self.config.harvest.stations)
         stations = self._stations = choose_stations(orchard, self.config.harvest.stations)
         self._scratch = tempfile.TemporaryDirectory(prefix="yolov8b_star_")
-        path = world_file(orchard, arm, stations[0], Path(self._scratch.name), self.config.sim.mount)
+        path = world_file(orchard, arm, stations[0], Path(self._scratch.name), self.config.sim.mount, *stations[1:])
         self.get_logger().info(f"loading {path}")
         self._gazebo = Gazebo(path, orchard, arm.joint_names)
         self._trial = Trial(self.config, self.run_folder, orchard, arm, stations, self._gazebo)
@@ -118,7 +119,7 @@ class GazeboBridgeNode(StackNode):
         if camera.is_due(world.ticks + 1):
             self._gazebo.place_fruit(world.crop.centres)
         if world.ticks == self._arrives_at - DRIVING_TICKS // 2:
-            self._gazebo.place_platform(world.world_from_base)
+            self._gazebo.cross_row()
             if self.config.sim.mount == "eye-to-hand":
                 self._gazebo.place_camera(world.world_from_base @ world.base_from_camera)
         if world.ticks == self._arrives_at:

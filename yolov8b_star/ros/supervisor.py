@@ -64,7 +64,7 @@ def run_graph(config: Config, folder: Path, say: Callable[[str], None]) -> None:
         variables |= {"ROS_LOG_DIR": str(folder / "log"), "RCUTILS_CONSOLE_OUTPUT_FORMAT": "[{name}] {message}"}
         variables |= domain | private_transport() | graph.ONE_THREAD | {"TMPDIR": scratch}
         say("To watch with ROS tools: " + " ".join(f"{name}={value}" for name, value in domain.items()))
-        say("Starting Gazebo and the nodes. The first run also compiles the kernels, which takes about a minute.")
+        say("Starting Gazebo and the nodes. The first run also compiles the kernels, which takes about two minutes.")
         try:
             for node in graph.simulation_graph(config, folder, bridge_describes_robot=True):
                 processes[node.name] = _start(node, Path(scratch), variables)

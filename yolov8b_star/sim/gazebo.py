@@ -41,6 +41,11 @@ def require_gazebo() -> None:
         _module_name(library)
 
 
+def require_two_sides(stations: int) -> None:
+    if stations > 2:
+        raise HarvestError("in Gazebo the tree is in a row, with two sides; use 1 or 2 stations, or --sim embedded")
+
+
 def private_transport() -> dict[str, str]:
     """Environment variables that keep one run's Gazebo traffic on loopback and apart from any other's."""
     return {"GZ_IP": "127.0.0.1", "GZ_PARTITION": f"yolov8b_star_{os.getpid()}"}
@@ -53,7 +58,7 @@ class Gazebo:
         self._math, self._sim = _module("math"), _module("sim")
         self._orchard, self._joint_names = orchard, joint_names
         self.time = 0.0
-        self._found = False
+        self._found = self._is_crossing = False
         self._reset: tuple[Array, Array] | None = None
         self._poses: dict[str, Any] = {}
         self._joints = self._target = np.zeros(len(joint_names))
@@ -90,9 +95,9 @@ class Gazebo:
         """Move the camera's optical frame at the next tick."""
         self._poses["camera"] = self._math.Pose3d(*xyz_rpy(world_from_camera @ OPTICAL_FROM_SENSOR))
 
-    def place_platform(self, world_from_base: Array) -> None:
-        """Move the robot at the next tick. A camera on the platform is a model of its own."""
-        self._poses["harvester"] = self._math.Pose3d(*xyz_rpy(world_from_base))
+    def cross_row(self) -> None:
+        """Take the robot to the world's `opposite` station at the next tick. A camera on the platform stays behind."""
+        self._is_crossing = True
 
     def has_image(self) -> bool:
         """Whether `take_image` would return at once."""
@@ -135,6 +140,9 @@ class Gazebo:
     def _command(self, _: Any, entities: Any) -> None:
         if not self._found:
             self._find(entities)
+        if self._is_crossing:
+            anchor, self._is_crossing = self._models["harvester"].joint_by_name(entities, "station"), False
+            self._sim.Joint(anchor).reset_position(entities, [np.pi])
         if self._reset:
             (joints, motion), self._reset = self._reset, None
             angles, rates = np.split(motion, 2)

@@ -33,16 +33,24 @@ ROW_GAP = 1.5
 """The least space between the picked tree's wood and its neighbours'."""
 
 
-def world_file(orchard: Orchard, arm: Arm, world_from_base: Array, folder: Path, mount: Mount = "eye-to-hand") -> Path:
+def world_file(
+    orchard: Orchard,
+    arm: Arm,
+    world_from_base: Array,
+    folder: Path,
+    mount: Mount = "eye-to-hand",
+    opposite: Array | None = None,
+) -> Path:
     """The shipped world if it shows this orchard; otherwise one written into `folder`."""
     shipped = share(f"worlds/{WORLD_FILE}")
     if (
         mount == "eye-to-hand"
+        and opposite is None
         and shipped.is_file()
         and _fingerprint(orchard, arm, world_from_base) in shipped.read_text()
     ):
         return shipped
-    return write_world(orchard, arm, world_from_base, folder, mount)
+    return write_world(orchard, arm, world_from_base, folder, mount, opposite)
 
 
 def _fingerprint(orchard: Orchard, arm: Arm, world_from_base: Array) -> str:
@@ -59,7 +67,14 @@ def _fingerprint(orchard: Orchard, arm: Arm, world_from_base: Array) -> str:
     return hashlib.sha256("".join(_text(np.round(part, 4)) for part in parts).encode()).hexdigest()[:16]
 
 
-def write_world(orchard: Orchard, arm: Arm, world_from_base: Array, folder: Path, mount: Mount = "eye-to-hand") -> Path:
+def write_world(
+    orchard: Orchard,
+    arm: Arm,
+    world_from_base: Array,
+    folder: Path,
+    mount: Mount = "eye-to-hand",
+    opposite: Array | None = None,
+) -> Path:
     """Write the world and its meshes. Gazebo opens the result by itself."""
     (folder / "meshes").mkdir(parents=True, exist_ok=True)
     root = ET.Element("sdf", version="1.9")
@@ -77,7 +92,7 @@ def write_world(orchard: Orchard, arm: Arm, world_from_base: Array, folder: Path
         link = _static_model(world, f"fruit_{number}", pose(np.eye(3), centre))
         _add_visual(link, unit_ball, looks.fruit_colours[number], scale=radius)
     _add_neighbours(world, orchard, foliage, world_from_base, folder)
-    _add_robot(world, arm, world_from_base)
+    _add_robot(world, arm, world_from_base, opposite)
     _add_camera(world, arm, world_from_base, RIGS[mount].camera)
     ET.indent(root, space=" ")
     ET.ElementTree(root).write(folder / WORLD_FILE, encoding="unicode", xml_declaration=True)
@@ -205,10 +220,14 @@ def _add_neighbours(
             _add_visual(link, uri, colour)
 
 
-def _add_robot(world: ET.Element, arm: Arm, world_from_base: Array) -> None:
+def _add_robot(world: ET.Element, arm: Arm, world_from_base: Array, opposite: Array | None) -> None:
     """The URDF's bodies, masses and shapes. It has no collisions: contact is the referee's business."""
     model = _add(world, "model", "harvester", pose=xyz_rpy(world_from_base))
-    _add(model, "joint", "station", parent="world", child="body_0").set("type", "fixed")
+    anchor = _add(model, "joint", "station", parent="world", child="body_0")
+    anchor.set("type", "fixed" if opposite is None else "revolute")
+    if opposite is not None:  # Gazebo cannot move what is welded to the world. Half a turn swaps the two stations.
+        _add(anchor, "pose").text = f"{np.linalg.solve(world_from_base, opposite)[0, 3] / 2} 0 0 0 0 0"
+        _add(_add(anchor, "axis", xyz=(0, 0, 1)), "dynamics", friction=1000 * BRAKE_TORQUE)
     dynamics = pinocchio.buildModelFromXML(arm.urdf)
     for body, (base_from_body, inertia) in enumerate(zip(arm.bodies(0 * arm.lower), dynamics.inertias, strict=True)):
         link = _add(model, "link", f"body_{body}", pose=xyz_rpy(base_from_body))
