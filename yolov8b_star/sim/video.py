@@ -14,7 +14,7 @@ from yolov8b_star.sim.camera import INTRINSICS, RATE
 from yolov8b_star.values import Array, Forecast, Frame, Fruit
 
 FORECAST_TIME = 0.5
-FORECAST_COLOUR, PATH_COLOUR, WHITE = (0, 255, 255), (255, 0, 200), (255, 255, 255)
+FORECAST_COLOUR, PATH_COLOUR, WHITE = (255, 255, 0), (255, 0, 200), (255, 255, 255)
 
 
 class Video:
