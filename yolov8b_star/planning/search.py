@@ -131,7 +131,8 @@ class Search:
         is_bit_star = self._algorithm == "bitstar"
         sampler = _Sampler(self._arm.chain, body, field, ends, bounds)
         callbacks.reset(body, field, ends, sampler.samples(seed, budget) if is_bit_star else None)
-        problem = pose_problem(self._information, self._state, ends, bounds)
+        # BIT*'s own samples are overwritten. In tight bounds, it could spend a second rejecting them first.
+        problem = pose_problem(self._information, self._state, ends, bounds + is_bit_star * np.array([[-50], [50]]))
         problem.setOptimizationObjective(self._objective)
         planner = self._planner()
         planner.setProblemDefinition(problem)
