@@ -32,7 +32,7 @@ sway:
   # bilstm, lstm, tcn; envelope: one fixed margin; none: everything where last seen
   forecast: bilstm
   # With `envelope`, what is added to the margin, m
-  envelope: 0.02
+  envelope: 0.01
   # A sway predictor's .onnx file; empty for the shipped one
   weights: ""
 

@@ -80,7 +80,7 @@ class SwayConfig(_Group):
     forecast: Annotated[Literal["bilstm", "lstm", "tcn", "envelope", "none"], ANY_CASE] = Field(
         default="bilstm", description="bilstm, lstm, tcn; envelope: one fixed margin; none: everything where last seen"
     )
-    envelope: float = Field(default=0.02, ge=0, le=0.1, description="With `envelope`, what is added to the margin, m")
+    envelope: float = Field(default=0.01, ge=0, le=0.1, description="With `envelope`, what is added to the margin, m")
     weights: str = Field(default="", description="A sway predictor's .onnx file; empty for the shipped one")
 
 
