@@ -3,12 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from yolov8b_star.arm import Arm
 from yolov8b_star.config import HarvestConfig
 from yolov8b_star.geometry import frame_along
 from yolov8b_star.planning.kernel import NO_LIMIT, path_cost, tool_gaps
@@ -130,18 +128,10 @@ def _squeezes(scene: Scene, fruit: Fruit, directions: Array, margin: float) -> A
 
 def release_goals(planner: Planner, joints: Array, held_radius: float) -> Array:
     """Joints that hold a fruit just above the bin, nearest first."""
-    goals = np.vstack(
-        [planner.aimer.solutions(spot - way * held_radius, way, joints) for spot, way in _releases(planner.arm)]
-    )
-    return planner.aimer.keeping_elbow(goals[np.argsort(np.linalg.norm(goals - joints, axis=1))], joints)
-
-
-@lru_cache(1)
-def _releases(arm: Arm) -> list[tuple[Array, Array]]:
-    """Places for a fruit's centre, each with a direction for the tool."""
-    assert arm.bin_rim is not None
-    spot, bearing = arm.bin_rim + RELEASE_SPOT, np.arctan2(arm.bin_rim[1], arm.bin_rim[0])
+    rim = planner.arm.bin_rim
+    assert rim is not None
+    spot, bearing = rim + RELEASE_SPOT, np.arctan2(rim[1], rim[0])
     angles = [(bearing + np.radians(yaw), np.radians(dip)) for yaw in (-45, 0, 45, 90) for dip in (0, 35, 70)]
-    return [
-        (spot, np.array([np.cos(yaw) * np.cos(dip), np.sin(yaw) * np.cos(dip), -np.sin(dip)])) for yaw, dip in angles
-    ]
+    ways = np.array([(np.cos(yaw) * np.cos(dip), np.sin(yaw) * np.cos(dip), -np.sin(dip)) for yaw, dip in angles])
+    goals = np.vstack([planner.aimer.solutions(spot - way * held_radius, way, joints) for way in ways])
+    return planner.aimer.keeping_elbow(goals[np.argsort(np.linalg.norm(goals - joints, axis=1))], joints)

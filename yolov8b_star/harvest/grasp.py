@@ -58,8 +58,7 @@ def back_out(moves: Moves, way: Approach) -> Steps[None]:
     moves.motion.brake(moves.now)
     while True:
         yield from moves.wait(moves.motion.plan.end - moves.now)
-        path = np.array([moves.destination, np.append(way.joints[:-1], moves.destination[-1])])
-        moves.motion.start(time_path(moves.planner.arm, path, moves.planner.limits), moves.now)
+        _start_straight(moves, np.append(way.joints[:-1], moves.destination[-1]))
         yield from moves.wait(moves.motion.plan.end - moves.now)
         if not moves.motion.interrupted:
             return
@@ -97,8 +96,13 @@ def _finish_twist(moves: Moves, angle: float) -> Steps[None]:
         yield from moves.wait(moves.motion.plan.end - moves.now)
         if abs(moves.destination[-1] - angle) < 0.06:
             return
-        path = np.array([moves.destination, np.append(moves.destination[:-1], angle)])
-        moves.motion.start(time_path(moves.planner.arm, path, moves.planner.limits), moves.now)
+        _start_straight(moves, np.append(moves.destination[:-1], angle))
+
+
+def _start_straight(moves: Moves, joints: Array) -> None:
+    """Begin an unchecked straight move from rest."""
+    path = np.array([moves.destination, joints])
+    moves.motion.start(time_path(moves.planner.arm, path, moves.planner.limits), moves.now)
 
 
 def _steer(moves: Moves, point: Array, direction: Array, arrival: float, target: Fruit) -> bool:

@@ -84,8 +84,8 @@ class Planner:
     ) -> Plan | Failure:
         """A move from `start`, at rest or at `velocity`, to rest at one of the goals.
 
-        With `escape`, a start that overlaps the canopy may be left, going no deeper. With `via`, the arm first goes
-        straight there, as when it backs out the way it came; the caller answers for that edge.
+        With `escape`, a start that overlaps the canopy may be left, going at most 4 mm deeper. With `via`, the arm
+        first goes straight there, as when it backs out the way it came; the caller answers for that edge.
         """
         budget = (
             Budget(edges=MAX_EDGES)
