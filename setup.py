@@ -8,6 +8,7 @@ from setuptools import find_packages, setup
 NAME = "yolov8b_star"
 HERE = Path(__file__).resolve().parent
 MANIFEST = ET.parse(HERE / "package.xml")
+SHARED = ("launch", "config", "config/robots", "config/cameras", "config/grippers", "urdf", "worlds", "worlds/meshes")
 
 
 def files(folder: str) -> list[str]:
@@ -27,10 +28,7 @@ setup(
         ("share/ament_index/resource_index/packages", files("resource")),
         (f"lib/{NAME}", files("nodes")),
         (f"share/{NAME}", ["package.xml"]),
-        *(
-            (f"share/{NAME}/{folder}", files(folder))
-            for folder in ("launch", "config", "urdf", "worlds", "worlds/meshes")
-        ),
+        *((f"share/{NAME}/{folder}", files(folder)) for folder in SHARED),
     ],
     install_requires=(HERE / "requirements.txt").read_text().split(),
     extras_require={

@@ -55,6 +55,8 @@ planner:
   tool_speed: 1.0
   # The arm stays above this height in the base frame, m
   floor: -0.45
+  # Boxes round posts and wires, each two opposite corners [x, y, z, x, y, z] in the base frame, m
+  keep_out: []
 
 harvest:
   # Stop after this many; 0 for no limit
@@ -67,6 +69,22 @@ harvest:
   tries_per_fruit: 2
   # The share of a fruit's skin that must look ripe
   min_ripeness: 0.6
+
+hardware:
+  # A real arm's share of full speed, at most
+  speed: 0.25
+  # Plan and show each move, but command nothing
+  dry_run: false
+  # Halt if the wrench changes by more than this, N
+  max_force: 50.0
+  # From the flange to the cup's lip, m; 0 if the URDF has a link tool_tip
+  tool_length: 0.0
+  # Of a cylinder that holds that tool, m
+  tool_radius: 0.022
+  # The middle of the bin's opening, [x, y, z] in the base frame; [] if the URDF has it
+  bin_rim: []
+  # With bin_rim, the height of the surface that the arm stands on, m
+  deck: 0.0
 
 sim:
   # A NAME_branches.csv beside its NAME_fruit.csv; empty for a generated peach

@@ -21,7 +21,8 @@ from yolov8b_star.calibration.recording import add_to_folder, read_folder, read_
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.geometry import pose_of_vector
 from yolov8b_star.lens import load_lens
-from yolov8b_star.ros import graph, images, messages
+from yolov8b_star.profiles import CameraProfile
+from yolov8b_star.ros import images, messages
 from yolov8b_star.ros.node import LATCHED
 from yolov8b_star.ros.supervisor import private_domain
 from yolov8b_star.sim.camera import INTRINSICS
@@ -220,7 +221,7 @@ def test_poses_are_recorded_over_ros_once_the_arm_rests(tmp_path, monkeypatch):
         node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=[fixed]))
         tf, colour, info = (
             node.create_publisher(*each, 5)
-            for each in ((TFMessage, "/tf"), (Image, graph.COLOUR), (CameraInfo, graph.CAMERA_INFO))
+            for each in ((TFMessage, "/tf"), (Image, CameraProfile().colour), (CameraInfo, CameraProfile().info))
         )
 
         def drive():

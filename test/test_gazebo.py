@@ -5,18 +5,15 @@ import re
 import signal
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
-import rclpy
 import yaml
 from geometry_msgs.msg import Point, PoseStamped
-from helpers import COMMAND, ROOT, is_moving, is_reaching, read_run, small_tree, wait_for
-from rclpy.executors import SingleThreadedExecutor
+from helpers import COMMAND, ROOT, is_moving, read_run, small_tree, wait_for
 from rclpy.qos import DurabilityPolicy, QoSProfile
+from ros_helpers import diagnostics, listener
 from sensor_msgs.msg import Image, JointState, PointCloud2
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
@@ -28,31 +25,6 @@ from yolov8b_star.sim.gazebo import private_transport
 from yolov8b_star.sim.sdf import world_file, write_world
 
 DISPLAY_TYPES = {"RobotModel": String, "Image": Image, "MarkerArray": MarkerArray, "PointCloud2": PointCloud2}
-
-
-@contextmanager
-def listener(domain):
-    context = rclpy.Context()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
-        context.init(domain_id=int(domain), initialize_logging=False)
-        node = rclpy.create_node("listener", context=context)
-    executor, done = SingleThreadedExecutor(context=context), threading.Event()
-    executor.add_node(node)
-
-    def spin():
-        while not done.is_set():
-            executor.spin_once(0.1)
-
-    thread = threading.Thread(target=spin)
-    thread.start()
-    try:
-        yield node
-    finally:
-        done.set()
-        thread.join()
-        node.destroy_node()
-        context.shutdown()
 
 
 class Harvest:
@@ -70,6 +42,13 @@ class Harvest:
     def wait_for(self, condition):
         wait_for(lambda: condition() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log
+
+    def wait_for_attempt(self):
+        """Looking round may bend any joint, so only the planner can say that a pick has begun."""
+        self.wait_for(lambda: is_moving(self.folder))
+        with listener(re.search(r"ROS_DOMAIN_ID=(\d+)", self.log)[1]) as node:
+            said = diagnostics(node)
+            self.wait_for(lambda: said.get("planner") == "reaching")
 
     def nodes(self):
         children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()
@@ -123,7 +102,7 @@ def test_gazebo_harvests_the_shipped_world_and_feeds_every_rviz_display(tmp_path
 @pytest.mark.parametrize("victim", ["localizer", "gazebo_bridge"])
 def test_when_a_process_dies_the_rest_stop(tmp_path, victim):
     with Harvest(tmp_path) as harvest:
-        harvest.wait_for(lambda: is_reaching(harvest.folder))
+        harvest.wait_for_attempt()
         nodes = harvest.nodes()
         os.kill(nodes[victim], signal.SIGKILL)
         assert harvest.process.wait(60) == 1
@@ -138,7 +117,7 @@ def test_stop_brakes_start_resumes_and_ctrl_c_leaves_no_process(tmp_path):
         return np.ptp(np.loadtxt(rows, delimiter=",")[:, 2:], axis=0).max()
 
     with Harvest(tmp_path) as harvest:
-        harvest.wait_for(lambda: is_reaching(harvest.folder))
+        harvest.wait_for_attempt()
         with listener(re.search(r"ROS_DOMAIN_ID=(\d+)", harvest.log)[1]) as node:
             for name, has_worked in (
                 ("stop", lambda: recent_motion() < 1e-5),

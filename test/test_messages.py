@@ -8,6 +8,7 @@ from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import Image, JointState
 
 from yolov8b_star.errors import HarvestError
+from yolov8b_star.perception.arm_history import ArmHistory
 from yolov8b_star.perception.camera_messages import read_colour, read_depth
 from yolov8b_star.ros import boxes, messages
 from yolov8b_star.values import Detections, Forecast, Fruit
@@ -52,12 +53,19 @@ def test_depth_takes_its_unit_from_its_encoding():
         read_depth(padded(np.zeros((1, 1), np.uint8), "mono8"))
 
 
-def test_joints_are_read_by_name():
-    assert messages.read_joints(JointState(name=["b", "x", "a"], position=[2.0, 9.0, 1.0]), ["a", "b"]).tolist() == [
-        1,
-        2,
-    ]
-    assert messages.read_joints(JointState(name=["b"], position=[2.0]), ["a", "b"]) is None
+def test_joints_are_read_by_name_and_never_wrapped():
+    history = ArmHistory(["a", "b"])
+    assert history.add(JointState(name=["b"], position=[2.0]), False) is None
+    assert "lacks a" in history.problem
+    message = JointState(
+        header=messages.header(5), name=["b", "x", "a"], position=[6.0, np.nan, 1.0], velocity=[np.nan]
+    )
+    assert history.add(message, False).joints.tolist() == [1, 6]
+    assert history.add(JointState(header=messages.header(6), name=["finger"], position=[0.5]), False) is None
+    assert (history.problem, history.positions["finger"]) == (None, 0.5)
+    history.add(JointState(header=messages.header(7), name=["a", "b"], position=[3.0, 6.0]), False)
+    assert history.at(5.5).joints.tolist() == [1.5, 6]
+    assert history.at(7.1) is None
 
 
 @pytest.mark.parametrize("count", [0, 3])

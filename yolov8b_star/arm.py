@@ -11,11 +11,13 @@ from numba import njit
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import share
 from yolov8b_star.geometry import frame_along, pose, unit
-from yolov8b_star.shapes import Shape, numbers, origin, read_shapes
+from yolov8b_star.shapes import Shape, numbers, origin, read_shapes, spun
 from yolov8b_star.values import BASE_FRAME, Array, CameraMount
 
 JOINT_COUNT = 6
 ROBOTS = ("ur5e", "xarm6")
+OWN_BASE = "harvest_base"
+"""A link that marks the arm's base where `base_link` is something else, such as a vehicle's."""
 
 
 @cache
@@ -104,14 +106,16 @@ class Arm:
 
     The arm is the chain from `base_link` to `tool_tip`. A URDF without them runs from its root to `tool0`, or to
     the link that its sixth joint moves. Joints off that chain, such as fingers, are taken to stay at zero.
+    If `swept`, the shapes on the last joint are widened to all the room that they take as it turns.
     """
 
-    def __init__(self, urdf: str | None = None) -> None:
+    def __init__(self, urdf: str | None = None, swept: bool = False) -> None:
         self.urdf = urdf or robot_description()
         self.links: dict[str, tuple[int, Array]] = {}
         """Each link's body, and body_from_link."""
         try:
             robot = ET.fromstring(self.urdf)
+            self.name = robot.get("name", "robot")
             hinges, placements, tip = self._walk(robot)
             self.shapes = self._shapes(robot)
             self.lower, self.upper, self.max_velocity = np.array([_limits(joint) for joint in hinges]).T.copy()
@@ -119,6 +123,10 @@ class Arm:
         except (ET.ParseError, ValueError, KeyError, IndexError) as error:
             raise HarvestError(f"the URDF cannot be read ({error}); check it with `check_urdf`") from None
         self.bin_rim: Array | None = self.links["bin_rim"][1][:3, 3] if "bin_rim" in self.links else None
+        if swept:  # The planner takes the capsules from the tip's on to be the tool, so that one comes last.
+            last = [spun(shape) for shape in self.shapes if shape.body == JOINT_COUNT]
+            last.sort(key=lambda shape: shape.body_from_shape[2, 3] + shape.size[1] / 2)
+            self.shapes = [shape for shape in self.shapes if shape.body < JOINT_COUNT] + last
         tubes = [shape for shape in self.shapes if not shape.is_box]
         if not any(tube.body for tube in tubes):
             raise HarvestError(
@@ -157,7 +165,7 @@ class Arm:
                     placements.append(self.links[child][1] @ child_from_body)
                     self.links[child] = (body + 1, child_from_body.T)
                 waiting.append(child)
-        base_from_root = np.linalg.inv(self.links.get(BASE_FRAME, self.links[root])[1])
+        base_from_root = np.linalg.inv(self.links[next(filter(self.links.get, (OWN_BASE, BASE_FRAME, root)))][1])
         self.links = {name: (body, at if body else base_from_root @ at) for name, (body, at) in self.links.items()}
         return hinges, [base_from_root @ placements[0], *placements[1:]], tip
 

@@ -1,11 +1,12 @@
 """The one typed config. It is read from YAML, and travels to the nodes as ROS parameters."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import ANY_CASE, read_yaml, validate, write_whole
@@ -24,6 +25,10 @@ OPTIONS = {
 }
 """The settings that have an option of their own, on the command line and in the launch file."""
 FILE_KEYS = ("detector.weights", "localizer.calibration", "sway.weights", "sim.tree")
+MAX_KEEP_OUT = 200
+_FROM_TEXT = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value or [])
+"""ROS parameters can be neither nested nor empty lists, so lists travel as JSON."""
+_Metres = Annotated[float, Field(ge=-20, le=20)]
 
 
 class _Group(BaseModel):
@@ -96,6 +101,34 @@ class PlannerConfig(_Group):
     acceleration: float = Field(default=8.0, ge=1, le=40, description="The joints' limit, rad/s^2")
     tool_speed: float = Field(default=1.0, ge=0.1, le=3, description="The tool tip's limit, m/s")
     floor: float = Field(default=-0.45, le=-0.05, description="The arm stays above this height in the base frame, m")
+    keep_out: Annotated[list[Annotated[list[_Metres], Field(min_length=6, max_length=6)]], _FROM_TEXT] = Field(
+        default=[],
+        max_length=MAX_KEEP_OUT,
+        description="Boxes round posts and wires, each two opposite corners [x, y, z, x, y, z] in the base frame, m",
+    )
+
+
+class HardwareConfig(_Group):
+    speed: float = Field(default=0.25, ge=0.05, le=1, description="A real arm's share of full speed, at most")
+    dry_run: bool = Field(default=False, description="Plan and show each move, but command nothing")
+    max_force: float = Field(default=50.0, ge=5, le=500, description="Halt if the wrench changes by more than this, N")
+    tool_length: float = Field(
+        default=0.0, ge=0, le=1, description="From the flange to the cup's lip, m; 0 if the URDF has a link tool_tip"
+    )
+    tool_radius: float = Field(default=0.022, ge=0.005, le=0.2, description="Of a cylinder that holds that tool, m")
+    bin_rim: Annotated[list[_Metres], _FROM_TEXT] = Field(
+        default=[], description="The middle of the bin's opening, [x, y, z] in the base frame; [] if the URDF has it"
+    )
+    deck: float = Field(
+        default=0.0, ge=-5, le=0, description="With bin_rim, the height of the surface that the arm stands on, m"
+    )
+
+    @field_validator("bin_rim")
+    @classmethod
+    def _is_a_point(cls, point: list[float]) -> list[float]:
+        if len(point) not in (0, 3):
+            raise ValueError("a point has three numbers")
+        return point
 
 
 class HarvestConfig(_Group):
@@ -130,12 +163,20 @@ class Config(_Group):
     sway: SwayConfig = SwayConfig()
     planner: PlannerConfig = PlannerConfig()
     harvest: HarvestConfig = HarvestConfig()
+    hardware: HardwareConfig = HardwareConfig()
     sim: SimConfig = SimConfig()
 
     def parameters(self) -> dict[str, Any]:
         """The settings under dotted names, as ROS parameters."""
         groups = self.model_dump(exclude={"format"})
-        return {f"{group}.{key}": value for group, values in groups.items() for key, value in values.items()}
+        flat = {f"{group}.{key}": value for group, values in groups.items() for key, value in values.items()}
+        return {name: json.dumps(value) if isinstance(value, list) else value for name, value in flat.items()}
+
+    def on_hardware(self) -> "Config":
+        """A copy whose planner keeps to a real arm's speed, and above a deck that its URDF does not describe."""
+        floor = max(self.planner.floor, self.hardware.deck) if self.hardware.bin_rim else self.planner.floor
+        limits = {"speed": min(self.planner.speed, self.hardware.speed), "floor": floor}
+        return self.model_copy(update={"planner": self.planner.model_copy(update=limits)})
 
     def changed(self, parameters: dict[str, Any], source: str = "settings") -> "Config":
         """A copy with some dotted names set. Values of None change nothing."""

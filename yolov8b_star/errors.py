@@ -10,6 +10,7 @@ _TRAINING = "install the `train` extra (pip install '.[train]'), or use ./run"
 _SIMULATION = "use ./run, or source a ROS 2 install that has Gazebo's Python bindings"
 _OPTIONAL = dict.fromkeys(["torch", "timm", "ultralytics", "nncf", "onnx", "safetensors", "matplotlib"], _TRAINING)
 _OPTIONAL |= dict.fromkeys(["rclpy", "gz", "vision_msgs", "control_msgs"], _SIMULATION)
+_OPTIONAL["moveit"] = "install moveit_py and moveit_planners_ompl, or leave out executor:=moveit"
 
 
 class HarvestError(Exception):

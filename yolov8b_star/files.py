@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ValidationError
@@ -14,6 +14,8 @@ from yolov8b_star.errors import HarvestError
 
 PACKAGE = Path(__file__).absolute().parent
 MAX_YAML_BYTES = 1_000_000
+CONFIG, CALIBRATION, BAG = "config.yaml", "calibration.yaml", "bag"
+"""In a run's folder."""
 
 ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 """Lets one of a field's choices be written in any letter case."""
@@ -83,7 +85,7 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
-                key.value = key.value.lower()
+                key.value, key.tag = key.value.lower(), key.tag.replace(":bool", ":str")  # Such as `on`.
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
                 seen.add(key.value)
@@ -99,8 +101,9 @@ def validate(model: type[Model], content: dict[str, Any], source: object) -> Mod
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
         group: Any = model
-        for name in problem["loc"][:-1]:
+        for name in (name for name in problem["loc"][:-1] if isinstance(name, str)):
             group = group.model_fields[name].annotation
+            group = next(iter(get_args(group)), group)  # The model in a list, or the one that may be absent.
         raise HarvestError(f"{source}: unknown key {key}; use one of {', '.join(group.model_fields)}")
     if problem["type"] == "missing":
         raise HarvestError(f"{source}: {key} is missing; add it")

@@ -13,6 +13,8 @@ from yolov8b_star.geometry import frame_along, pose, transform
 from yolov8b_star.values import Array
 
 MESH_PARTS = 3
+ENVELOPE = "envelope"
+"""The name of a `collision` element that only contains the real part."""
 _CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T - 0.5
 
 
@@ -49,7 +51,7 @@ def read_shapes(collision: ET.Element, body: int, body_from_link: Array, colour:
     kind = None if solid is None else solid.tag
     if kind in ("cylinder", "sphere"):
         size = np.concatenate([numbers(solid, "radius", "0"), numbers(solid, "length", "0")])
-        return [Shape(body, placement, size, colour, kind == "cylinder")]
+        return [Shape(body, placement, size, colour, kind == "cylinder" and collision.get("name") != ENVELOPE)]
     if kind == "box":
         corners = transform(placement, _CORNERS * numbers(solid, "size"))
         if body:
@@ -64,6 +66,13 @@ def read_shapes(collision: ET.Element, body: int, body_from_link: Array, colour:
     along = middles @ _main_axes(triangles.reshape(-1, 3))[0]
     parts = np.digitize(along, np.linspace(along.min(), along.max(), MESH_PARTS + 1)[1:-1])
     return [_wrap(body, triangles[parts == part].reshape(-1, 3), colour) for part in np.unique(parts)]
+
+
+def spun(tube: Shape) -> Shape:
+    """The cylinder on its body's z axis whose capsule holds a tube's at every angle of that body."""
+    ends = transform(tube.body_from_shape, np.outer((-0.5, 0.5), (0, 0, tube.size[1])))
+    size = np.array([tube.size[0] + np.hypot(*ends.T[:2]).max(), np.ptp(ends[:, 2])])
+    return Shape(tube.body, pose(np.eye(3), (0, 0, ends[:, 2].mean())), size, tube.colour, False)
 
 
 def _main_axes(points: Array) -> Array:

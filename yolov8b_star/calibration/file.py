@@ -1,7 +1,7 @@
 """Hand-eye calibration files."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 import yaml
@@ -12,6 +12,9 @@ from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import ANY_CASE, read_yaml, validate, write_whole
 from yolov8b_star.geometry import pose
 from yolov8b_star.values import BASE_FRAME, Array, CameraMount, Mount
+
+if TYPE_CHECKING:
+    from yolov8b_star.arm import Arm
 
 MAX_DISTANCE = 5.0
 
@@ -72,6 +75,13 @@ class Calibration(BaseModel):
             cls, validate(_EasyHandEye, content, path).as_own() if "transform" in content else content, path
         )
 
+    @classmethod
+    def required(cls, path: str) -> "Calibration":
+        """The same, of a setting that may be empty."""
+        if not path:
+            raise HarvestError("nothing moves without a calibration; run `calibrate`, and give its file as calibration")
+        return cls.load(path)
+
     def save(self, path: Path) -> None:
         """Write the file that `load` reads."""
         content = self.model_dump(mode="json", exclude_none=True)
@@ -83,8 +93,17 @@ class Calibration(BaseModel):
 
     @property
     def camera_mount(self) -> CameraMount:
-        """What the `Localizer` takes."""
-        if (self.mount == "eye-to-hand") != (self.parent_frame == BASE_FRAME):  # UR's `base` is turned by 180 degrees.
+        """What the `Localizer` takes, for an arm whose base is `base_link`."""
+        return self._mount_if(self.parent_frame == BASE_FRAME)  # UR's `base` is turned by 180 degrees.
+
+    def mount_on(self, arm: "Arm") -> CameraMount:
+        """The same for any arm, whose URDF says where the parent frame is."""
+        if self.parent_frame not in arm.links:
+            raise HarvestError(f"the calibration is in {self.parent_frame}, which the URDF lacks; calibrate again")
+        return self._mount_if(arm.links[self.parent_frame][0] == 0)
+
+    def _mount_if(self, is_on_base: bool) -> CameraMount:
+        if (self.mount == "eye-to-hand") != is_on_base:
             wanted = BASE_FRAME if self.mount == "eye-to-hand" else "the flange's frame"
             raise HarvestError(f"the {self.mount} calibration is in {self.parent_frame}; calibrate again in {wanted}")
         error = max(CameraMount.error, (self.held_out_error_mm or 0) / 1000)

@@ -62,5 +62,7 @@ def _gather(arguments: Namespace) -> tuple[Pairs, Frames]:
     board = parse_board(arguments.board)
     if not folder:
         record = importlib.import_module("yolov8b_star.ros.recorder").record
-        folder = record(board, arguments.drivers, Frames.of(None, given), arguments.poses)
+        folder = record(
+            board, {"drivers": arguments.drivers, "camera": arguments.camera}, Frames.of(None, given), arguments.poses
+        )
     return read_folder(folder, board, arguments.camera_info), Frames.of(folder, given)

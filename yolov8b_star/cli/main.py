@@ -117,7 +117,23 @@ def build_parser() -> argparse.ArgumentParser:
     add("--flange-frame", metavar="NAME", help="default: tool0")
     add("--camera-frame", metavar="NAME", help="default: camera_color_optical_frame")
     add("--drivers", default="", metavar="NAMESPACE", help="where the camera's topics are, when recording")
+    add("--camera", default="", metavar="PROFILE", help="realsense, zed, orbbec or a file, when recording")
     add("--poses", type=_number(int, 6, 500), default=15, metavar="N", help="how many to record (default: 15)")
+
+    add = command("doctor", "doctor:doctor", "Check a live robot and camera, without moving anything.", writes=False)
+    add("--robot", default="ur5e", metavar="PROFILE", help="ur5e (default), xarm6, standard or a file")
+    add("--camera", default="realsense", metavar="PROFILE", help="realsense (default), zed, orbbec, standard or a file")
+    add("--gripper", default="", metavar="PROFILE", help="default: the one that the robot's profile names")
+    add("--calibration", metavar="FILE", help="the hand-eye calibration")
+    add("--config", type=Path, metavar="FILE", help="settings, as in config/harvest.yaml")
+    add("--namespace", default="", metavar="NAME", help="the stack's")
+    add("--drivers", default="", metavar="NAMESPACE", help="the drivers', if it is another")
+    add("--use-sim-time", action="store_true", help="if the drivers publish /clock")
+
+    add = command("replay", "replay:replay", "Put a recorded run through perception again.", writes=False)
+    add("folder", type=Path, metavar="DIR", help="the folder of a run launched with record:=true")
+    add("--weights", type=Path, metavar="FILE", help="another detector's .onnx file")
+    add("--config", type=Path, metavar="FILE", help="other settings than the run's")
 
     add = command("train-sway", "train:train_sway", "Train the sway predictor.", reports=False)
     add("bags", type=Path, nargs="*", metavar="BAG", help="recordings of canopy/tracks (default: simulated trees)")

@@ -21,6 +21,8 @@ FOLLOW_TIME, AIM_AHEAD = 0.3, 0.2
 SEAL_TIMEOUT = 1.2
 FIRST_GAP, LAST_GAP = 0.004, -0.002
 """The cup waits this far from the fruit's surface, closing in until the timeout."""
+TOUCHING_GAP = 0.008
+"""Fingers close once the tool is this near its aim."""
 MAX_DRIFT = 0.09
 BLOCKED_PATIENCE = 0.6
 """Wood that swings across the way in swings out again."""
@@ -29,7 +31,7 @@ TWIST, TWIST_BEFORE_PULL = np.radians(85), np.radians(50)
 
 def approach(moves: Moves, fruit: Fruit, way: Approach) -> Steps[str | None]:
     """Close in on a fruit, steering to where each new forecast puts it. Returns what went wrong, if anything."""
-    closing_time = LEAD + 1.9 * STANDOFF / CLOSING_SPEED / moves.planner.settings.speed
+    closing_time = LEAD + 1.9 * STANDOFF / CLOSING_SPEED / moves.planner.speed
     arrival, steered_by, centre, blocked_for = moves.now + closing_time, None, fruit.centre, 0.0
     aimed_at = moves.planner.arm.base_from_tip(way.joints)[:3, 3] + way.direction * (STANDOFF + fruit.diameter / 2)
     while not moves.state.holding:
@@ -44,6 +46,8 @@ def approach(moves: Moves, fruit: Fruit, way: Approach) -> Steps[str | None]:
                 return "fruit moved away"
             gap = np.interp(moves.now, (arrival, arrival + SEAL_TIMEOUT / 2), (FIRST_GAP, LAST_GAP))
             point = centre - way.direction * (fruit.diameter / 2 + gap)
+            tip = moves.planner.arm.base_from_tip(moves.state.joints)[:3, 3]
+            moves.touching = bool(np.linalg.norm(tip - point) < TOUCHING_GAP)
             if not _steer(moves, point, way.direction, arrival, replace(fruit, centre=centre)):
                 moves.motion.brake(moves.now)
                 arrival, blocked_for = arrival + elapsed, blocked_for + elapsed
@@ -111,7 +115,7 @@ def _steer(moves: Moves, point: Array, direction: Array, arrival: float, target:
     if (goal := planner.aimer.nearest(point, direction, joints, MAX_APPROACH_TURN)) is None:
         return False
     here, soon = planner.arm.base_from_tip(np.array([joints, joints + 1e-3 * velocities]))[:, :3, 3]
-    speed = (CLOSING_SPEED if np.linalg.norm(point - here) > NEAR else TOUCHING_SPEED) * planner.settings.speed
+    speed = (CLOSING_SPEED if np.linalg.norm(point - here) > NEAR else TOUCHING_SPEED) * planner.speed
     limits = replace(planner.limits, tool_speed=max(speed, 1.05e3 * float(np.linalg.norm(soon - here))))
     for duration in max(arrival - start, FOLLOW_TIME) * 1.15 ** np.arange(12):
         curve = Trajectory(start + np.array([0, duration]), np.array([joints, goal]), np.array([velocities, 0 * goal]))

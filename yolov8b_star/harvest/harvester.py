@@ -21,6 +21,9 @@ GLANCE_TIME, LOOK_TIME = 0.6, 1.5
 MAX_AGE = 0.5
 """Older images or joint states stop the arm."""
 SET_ASIDE_TIME = 15.0
+SHOWING_TIME = 3.0
+MAX_DISPLACEMENT = 0.003
+"""An arm found farther than this from where its plan left it starts the cycle afresh."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,11 @@ class Command:
     thought: bool
     plan_time: float | None
     """The seconds of computing behind a plan found in this step."""
+    touching: bool = False
+    """The tool is at its fruit, so fingers may close."""
+    notice: str | None = None
+    plan: Trajectory | None = None
+    """The whole motion that `goal` is a piece of, unless it is being cut short."""
 
 
 class Choice(NamedTuple):
@@ -47,14 +55,15 @@ class Harvester:
     """Picks until no fruit is left within reach, then returns to where it started.
 
     Call `step` at about 50 Hz. Set `paused` to brake and wait. Once `done`, the platform may move on.
+    In a `dry_run`, each `path` is only planned, from where the arm is, and nothing is commanded.
     """
 
-    def __init__(self, planner: Planner, settings: HarvestConfig) -> None:
+    def __init__(self, planner: Planner, settings: HarvestConfig, dry_run: bool = False) -> None:
         if planner.arm.bin_rim is None or not planner.arm.has_round_tool:
             raise HarvestError(
                 "to harvest, the URDF needs a link bin_rim, and a tool that is round about the last axis"
             )
-        self._planner, self._settings = planner, settings
+        self._planner, self._settings, self._dry_run = planner, settings, dry_run
         self.errand: tuple[Array, Array] | None = None
         """A point and a direction to take the cup to, once the pick in progress is done."""
         self.paused = self.waiting = False
@@ -77,31 +86,63 @@ class Harvester:
         self.station, self.done, self.activity = self.station + 1, False, "waiting for the camera and the arm"
         self._cycle: Steps[None] | None = None
         self._next: Choice | None = None
+        self._is_lost = False
+        self._home: Array | None = None
         self._tried: list[Try] = []
         self._set_aside: dict[int, float] = {}
 
     def step(self, now: float, state: ArmState, view: View) -> Command:
         """Advance the cycle."""
         if self._cycle is None:
-            self._moves, self._cycle = Moves(self._planner, now, state, view), self._harvest(state.joints)
+            self._moves, self._cycle = Moves(self._planner, now, state, view), self._harvest()
         moves = self._moves
-        self._seconds["waiting" if self.paused or self.waiting else self.activity] += now - moves.now
+        self._seconds["waiting" if self.paused or self.waiting else self.activity] += max(0.0, now - moves.now)
+        self._is_lost |= now < moves.now
         moves.now, moves.state, moves.view = now, state, view
-        moves.thought, moves.plan_time, self._finished = False, None, None
+        moves.thought, moves.plan_time, moves.notice = False, None, None
         moves.motion.catch_up(now)
-        if self.paused or now - min(state.stamp, view.forecast.stamp) > MAX_AGE:
+        if self._is_lost:
+            moves.motion.run_out()
+        elif self.paused or now - min(state.stamp, view.forecast.stamp) > MAX_AGE:
             moves.motion.brake(now)
         elif not self.done:
             self.done = next(self._cycle, True) is True
-        self.path = moves.path
-        return Command(moves.motion.piece(now), self._suction, self._finished, moves.thought, moves.plan_time)
+        self.path, finished, self._finished = moves.path, self._finished, None
+        goal, plan = moves.motion.piece(now), None if moves.motion.interrupted else moves.motion.plan
+        return Command(
+            goal, self._suction, finished, moves.thought, moves.plan_time, moves.touching, moves.notice, plan
+        )
+
+    def commanded(self, now: float) -> Array:
+        """Where the arm has been told to be."""
+        return self._moves.motion.plan.sample(now)[0]
+
+    def is_moving(self, now: float) -> bool:
+        """Whether it has been told to."""
+        return self._cycle is not None and not self._is_lost and now < self._moves.motion.plan.end
+
+    def run_out(self) -> None:
+        """Add nothing to the motion already sent, not even braking, and plan afresh at the next `resume`."""
+        self._is_lost = self._cycle is not None
+
+    def resume(self, now: float, state: ArmState, scaling: float) -> None:
+        """Call before unpausing an arm at rest. Unless it is where its plan left it, the pick is given up."""
+        self._planner.slow_to(scaling)
+        if self._cycle and (self._is_lost or np.abs(self.commanded(now) - state.joints).max() > MAX_DISPLACEMENT):
+            self._finished, self._suction, self._cycle, self._next = self.abandon(), False, None, None
+        self._is_lost = False
 
     def abandon(self) -> Attempt | None:
         """The record of the attempt in progress, for a run that is being ended early."""
         return self._record("interrupted", None) if self._current else None
 
-    def _harvest(self, home: Array) -> Steps[None]:
-        yield from self._look_round(home)
+    def _harvest(self) -> Steps[None]:
+        if self._dry_run:
+            yield from self._rehearse()
+        yield from self._let_go()
+        if (home := self._home) is None:
+            yield from self._look_round(home := self._moves.state.joints)
+            self._home = home
         while self._may_try():
             yield from self._wait_if_told()
             choice, self._next, self.activity = self._next, None, "choosing"
@@ -110,8 +151,9 @@ class Harvester:
                 break
             self._current, self._attempts = (choice.fruit, self._moves.now), self._attempts + 1
             cause = yield from self._pick(*choice)
-            self._suction, self._moves.meanwhile, self._in_bin = False, None, self._in_bin + (cause is None)
+            self._moves.meanwhile, self._in_bin = None, self._in_bin + (cause is None)
             self._finished = self._record("missed" if cause else "picked", cause)
+            yield from self._let_go()
         self.activity = "folding"
         yield from self._moves.go(Trip([home]))
         yield from self._moves.wait(GLANCE_TIME / 3)
@@ -136,6 +178,21 @@ class Harvester:
         if not moves.state.holding:
             return "slipped while detaching" if released is None else "dropped on the way"
         return "no path to the bin" if released is None else None
+
+    def _let_go(self) -> Steps[None]:
+        self._suction = self._moves.touching = False
+        while self._moves.state.holding:
+            yield
+
+    def _rehearse(self) -> Steps[None]:
+        """Show the way to each fruit in turn, for ever."""
+        while True:
+            self.activity = "dry run"
+            if choice := (yield from self._choose()):
+                self._set_aside[choice.fruit.track] = self._moves.now + SET_ASIDE_TIME
+                self._moves.path, place = choice.plan.trajectory, np.round(choice.fruit.centre, 2).tolist()
+                self._moves.notice = f"dry run: would reach for fruit {choice.fruit.track} at {place} m"
+            yield from self._moves.wait(SHOWING_TIME)
 
     def _may_try(self) -> bool:
         return self._attempts < (self._settings.max_attempts or np.inf)

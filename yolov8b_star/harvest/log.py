@@ -18,6 +18,7 @@ FORMAT = 1
 ATTEMPTS, JOINTS, SUMMARY, TIMINGS = "attempts.jsonl", "joints.csv", "summary.json", "timings.json"
 CANOPY, ROBOT = "canopy_{}.json", "robot.urdf"
 TIMINGS_KEPT = 10_000
+JOINT_PERIOD = 0.009
 
 
 @dataclass(frozen=True)
@@ -40,23 +41,32 @@ class Attempt:
 
 
 class RunLog:
-    """Appends whole lines, each straight to disk, so that the files stay readable however the run ends."""
+    """Appends whole lines, each straight to disk, so that the files stay readable however the run ends.
 
-    def __init__(self, folder: Path, arm: Arm) -> None:
+    Where there is no referee, it `summarizes` what the robot's own sensors say.
+    """
+
+    def __init__(self, folder: Path, arm: Arm, summarizes: bool = False) -> None:
         header = ",".join(["time_s", "station", *arm.joint_names]) + "\n"
         if (folder / JOINTS).exists() and (folder / JOINTS).stat().st_size > len(header):
             raise HarvestError(f"{folder} holds an earlier run; choose a new folder, so that nothing is lost")
-        self.station = self.attempts = 0
-        self._folder = folder
+        self.station = self.attempts = self._picked = 0
+        self.epoch = 0.0
+        """The ROS time from which the folder's times count."""
+        self._folder, self._summarizes, self._busy = folder, summarizes, 0.0
         write_whole(folder / ROBOT, arm.urdf)
         self._attempts, self._joints = (
             (folder / ATTEMPTS).open("a", buffering=1),
             (folder / JOINTS).open("w", buffering=1),
         )
         self._joints.write(header)
+        self._logged_at = -np.inf
         self._timings: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=TIMINGS_KEPT))
 
     def add_joints(self, state: ArmState) -> None:
+        if abs(state.stamp - self._logged_at) < JOINT_PERIOD:
+            return
+        self._logged_at = state.stamp
         angles = ",".join(f"{angle:.6f}" for angle in state.joints)
         self._joints.write(f"{state.stamp:.3f},{self.station},{angles}\n")
 
@@ -67,7 +77,8 @@ class RunLog:
 
     def add_attempt(self, attempt: Attempt) -> str:
         """Record an attempt, and return a line of progress."""
-        self.attempts += 1
+        self.attempts, self._picked = self.attempts + 1, self._picked + (attempt.outcome == "picked")
+        self._busy += sum(spent for activity, spent in attempt.seconds.items() if activity != "waiting")
         record = {"format": FORMAT, "attempt": self.attempts, "station": self.station, **asdict(attempt)}
         rounded = json.loads(json.dumps(record), parse_float=lambda text: round(float(text), 4))
         self._attempts.write(json.dumps(rounded) + "\n")
@@ -91,6 +102,9 @@ class RunLog:
             self._folder / TIMINGS,
             {stage: {"median_ms": median, "p95_ms": p95} for stage, (median, p95) in figures.items()},
         )
+        if self._summarizes:
+            cycle_time = round(self._busy / self._picked, 2) if self._picked else None
+            write_summary(self._folder, {"picked": self._picked, "cycle_time_s": cycle_time, "epoch_s": self.epoch})
 
 
 def write_summary(folder: Path, figures: dict[str, Any]) -> None:

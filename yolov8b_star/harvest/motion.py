@@ -92,7 +92,12 @@ class Motion:
     def catch_up(self, now: float) -> None:
         """Call first in each step. If the last piece was not replaced in time, the arm is braking: accept that."""
         if now + LEAD > self._follows_until:
-            self.plan, self.interrupted, self._follows_until = self._sent, True, np.inf
+            self.run_out()
+
+    def run_out(self) -> None:
+        """Send nothing more of this plan, so that the arm stops where the last piece does."""
+        if self._is_new or self._follows_until < np.inf:
+            self.plan, self.interrupted, self._follows_until, self._is_new = self._sent, True, np.inf, False
 
     def piece(self, now: float) -> Trajectory | None:
         """The next goal for the controller, if one is due."""

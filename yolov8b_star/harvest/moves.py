@@ -72,6 +72,8 @@ class Moves:
         self.thought = False
         """Set by planning. The generator then yields, to learn the time before it moves."""
         self.plan_time: float | None = None
+        self.touching = False
+        self.notice: str | None = None
         self.path: Trajectory | None = None
         self.meanwhile: Steps[None] | None = None
         """Thinking to do as the move in progress nears its end."""
@@ -123,6 +125,7 @@ class Moves:
                 checked, soon = self.view.forecast, self.now + SOON
                 if not self.is_clear(motion.plan, self.view.scene_soon, self.now, soon, held_radius=trip.held_radius):
                     motion.brake(self.now)
+                    self.notice = "braking: something is in the arm's way"
                 elif not self.is_clear(motion.plan, self.view.scene, soon, np.inf, held_radius=trip.held_radius):
                     plan = (yield from self._change_course(trip)) or plan
             elif (
@@ -153,6 +156,7 @@ class Moves:
         """Plan from the state that the arm will be in when the new plan can take over; brake if there is none."""
         takeover = self.now + THINKING_TIME + LEAD
         joints, velocity = self.motion.plan.sample(takeover)
+        self.notice = "something is in the arm's way farther on; replanning"
         plan = yield from self.plan(trip, joints, velocity=velocity)
         if isinstance(plan, Failure) or self.now + LEAD > takeover or self.motion.interrupted:
             self.motion.brake(self.now)

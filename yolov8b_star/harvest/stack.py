@@ -1,13 +1,16 @@
 """Each stage as the config describes it, for both wirings. A node loads only its own stage's libraries."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import yolov8b_star
 from yolov8b_star.config import Config
+from yolov8b_star.files import CALIBRATION, CONFIG, new_folder
 from yolov8b_star.values import CameraMount
 
 if TYPE_CHECKING:
     from yolov8b_star.arm import Arm
+    from yolov8b_star.calibration.file import Calibration
     from yolov8b_star.perception.detector import Detector
     from yolov8b_star.perception.localizer import Localizer
     from yolov8b_star.planning.planner import Planner
@@ -15,6 +18,16 @@ if TYPE_CHECKING:
 
 FORECASTERS = {"bilstm": "bilstm", "lstm": "lstm", "tcn": "tcn", "envelope": "mean", "none": "hold"}
 """The predictor's method for each value of `sway.forecast`."""
+
+
+def open_run(config: Config, calibration: "Calibration", out: Path | None) -> tuple[Config, Path]:
+    """Check both networks, then make a run's folder. The config returned names the calibration's copy in it."""
+    make_detector(config, threads=1)
+    make_predictor(config)
+    folder = new_folder(out, "harvest")
+    calibration.save(folder / CALIBRATION)
+    config.changed({"localizer.calibration": CALIBRATION}).save(folder / CONFIG)
+    return config.changed({"localizer.calibration": str(folder / CALIBRATION)}), folder
 
 
 def make_detector(config: Config, threads: int) -> "Detector":

@@ -92,6 +92,14 @@ def recorded_tracks(path: Path) -> list[Tracks]:
         return [read_tracks(message) for _, message in _read(reader, list(topics))]
 
 
+def recorded(path: Path, names: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    """The messages of these topics, in whatever namespace, each with the name that was asked for."""
+    with _opened(path) as reader:
+        asked = {topic: name for topic in reader.topics for name in names if topic.endswith(f"/{name.lstrip('/')}")}
+        if asked:  # Asking for no topic would give them all.
+            yield from ((asked[topic], message) for topic, message in _read(reader, list(asked)))
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Reader]:
     try:

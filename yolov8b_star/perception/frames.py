@@ -16,15 +16,21 @@ HOW_TO_ALIGN = (
 )
 
 
-def straightened(frame: Frame, detections: Detections) -> tuple[Frame, Detections]:
-    """The frame and its boxes as a perfect pinhole camera would have seen them."""
-    camera, (height, width) = frame.intrinsics, frame.rgb.shape[:2]
+def require_aligned(frame: Frame) -> None:
+    """Refuse a frame whose depth or lens is not of its colour image."""
+    height, width = frame.rgb.shape[:2]
     if frame.depth.shape != (height, width):
         sizes = f"colour is {width}x{height} but depth is {'x'.join(map(str, frame.depth.shape[::-1]))}"
         raise HarvestError(f"{sizes}; {HOW_TO_ALIGN}")
-    require_size(camera, frame.rgb)
+    require_size(frame.intrinsics, frame.rgb)
     if frame.depth.dtype.kind != "f":
         raise HarvestError(f"depth is {frame.depth.dtype}; give floats, in metres")
+
+
+def straightened(frame: Frame, detections: Detections) -> tuple[Frame, Detections]:
+    """The frame and its boxes as a perfect pinhole camera would have seen them."""
+    require_aligned(frame)
+    camera = frame.intrinsics
     rgb, depth = np.require(frame.rgb, np.uint8, ["C", "W"]), np.require(frame.depth, np.float32, ["C", "W"])
     if not np.isfinite(depth.max()):
         depth = np.nan_to_num(depth, nan=0, posinf=0, neginf=0)

@@ -8,7 +8,7 @@ from yolov8b_star.errors import HarvestError
 from yolov8b_star.geometry import pose_of_vector
 from yolov8b_star.perception.colours import LEAF, SKY
 from yolov8b_star.perception.surfaces import apply, depth_noise
-from yolov8b_star.values import BASE_FRAME, ArmState, Array, CameraMount, Frame
+from yolov8b_star.values import ArmState, Array, CameraMount, Frame
 
 SPOTS_PER_TUBE = 500
 MAX_SPEED = 0.35
@@ -70,7 +70,7 @@ class KnockCheck:
         is_settled = len(self._first_turns) == SETTLING_FRAMES
         limit = self._max_turn / 2 if is_settled else self._max_turn + self._mount.error / distance
         is_turned = np.linalg.norm(turn) > limit and gain > MIN_GAIN
-        if self._mount.link != BASE_FRAME and not is_settled and not is_turned:
+        if self._arm.links[self._mount.link][0] and not is_settled and not is_turned:
             self._first_turns.append(turn)
             if len(self._first_turns) == SETTLING_FRAMES:
                 self._settled, self._last = pose_of_vector([0, 0, 0, *np.median(self._first_turns, axis=0)]), None

@@ -3,8 +3,10 @@
 import numpy as np
 
 from yolov8b_star.arm import JOINT_COUNT, Arm
+from yolov8b_star.config import PlannerConfig
 from yolov8b_star.geometry import transform
 from yolov8b_star.planning.kernel import PLATFORM, SPHERES, Body, robot_gaps
+from yolov8b_star.values import Array
 
 HELD_TOLERANCE = 0.005
 """How much larger than measured a held fruit is taken to be."""
@@ -15,7 +17,13 @@ TRIALS, ALWAYS = 200, 0.9
 """Parts that touch in this share of random states are neighbours, whose capsules overlap by design."""
 
 
-def build_body(arm: Arm, floor: float, holding: bool) -> Body:
+def keep_out_boxes(settings: PlannerConfig) -> Array:
+    """Each box's centre and half sizes, with the margin."""
+    corners = np.reshape(settings.keep_out, (-1, 2, 3))
+    return np.stack([corners.mean(axis=1), np.ptp(corners, axis=1) / 2 + settings.margin], axis=1)
+
+
+def build_body(arm: Arm, settings: PlannerConfig, holding: bool) -> Body:
     """The arm's capsules. If `holding`, the last is a fruit in the cup, whose size `with_fruit` sets."""
     chain, tip = arm.chain, arm.chain.last_from_tip[:3, 3]
     bodies, ends, radii = chain.capsule_bodies, chain.capsule_ends, chain.capsule_radii
@@ -47,12 +55,24 @@ def build_body(arm: Arm, floor: float, holding: bool) -> Body:
     )
     shelter = np.array([corners.min(axis=0), corners.max(axis=0)])
     body = Body(
-        chain.parent_from_joint, bodies, ends, radii, first_tool, checks, levers, arm.boxes, float(floor), shelter
+        chain.parent_from_joint,
+        bodies,
+        ends,
+        radii,
+        first_tool,
+        checks,
+        levers,
+        arm.boxes,
+        float(settings.floor),
+        shelter,
     )
     states = np.random.default_rng(0).uniform(arm.lower, arm.upper, (TRIALS, JOINT_COUNT))
     gaps = np.array([robot_gaps(body, joints) for joints in states])
-    kept = (checks[:, 1] == SPHERES) | ((np.ptp(gaps, axis=0) > 1e-6) & ((gaps < ROBOT_MARGIN).mean(axis=0) < ALWAYS))
-    return body._replace(checks=checks[kept], levers=levers[kept])
+    may_meet = (np.ptp(gaps, axis=0) > 1e-6) | ((checks[:, 1] == PLATFORM) & bool(settings.keep_out))
+    kept = (checks[:, 1] == SPHERES) | (may_meet & ((gaps < ROBOT_MARGIN).mean(axis=0) < ALWAYS))
+    return body._replace(
+        checks=checks[kept], levers=levers[kept], boxes=np.vstack([arm.boxes, keep_out_boxes(settings)])
+    )
 
 
 def with_fruit(body: Body, arm: Arm, radius: float) -> Body:

@@ -65,12 +65,16 @@ class Planner:
     def __init__(self, arm: Arm | None = None, settings: PlannerConfig | None = None, repeatable: bool = False) -> None:
         self.arm, self.settings, self._repeatable = arm or Arm(), settings or PlannerConfig(), repeatable
         self.aimer, self.search = Aimer(self.arm), Search(self.arm, self.settings.algorithm)
-        speed = self.settings.speed
-        acceleration = self.settings.acceleration * speed * CRUISE
-        self.limits = Limits(self.arm.max_velocity * speed, acceleration, self.settings.tool_speed * speed)
-        self._empty, self._holding = (build_body(self.arm, self.settings.floor, holding) for holding in (False, True))
+        self.slow_to(1.0)
+        self._empty, self._holding = (build_body(self.arm, self.settings, holding) for holding in (False, True))
         self._seeds = itertools.count()
         self._warm_up()
+
+    def slow_to(self, share: float) -> None:
+        """From now on, plan at this share of the settings' speed."""
+        self.speed = self.settings.speed * share
+        acceleration = self.settings.acceleration * self.speed * CRUISE
+        self.limits = Limits(self.arm.max_velocity * self.speed, acceleration, self.settings.tool_speed * self.speed)
 
     def plan(
         self,

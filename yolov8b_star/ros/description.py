@@ -8,7 +8,7 @@ from tf2_msgs.msg import TFMessage
 
 from yolov8b_star.arm import Arm, origin
 from yolov8b_star.geometry import pose
-from yolov8b_star.ros import graph, messages
+from yolov8b_star.ros import messages
 from yolov8b_star.ros.node import LATCHED, StackNode
 from yolov8b_star.values import Array
 
@@ -27,7 +27,9 @@ class RobotDescriber:
         }
         self._moving = [joints.pop(name) for name in arm.joint_names]
         fixed = [messages.transform_message(0.0, *joint) for joint in joints.values()]
-        node.create_publisher(String, node.driver(graph.DESCRIPTION), LATCHED).publish(String(data=arm.urdf))
+        node.create_publisher(String, node.driver(node.profiles.robot.description), LATCHED).publish(
+            String(data=arm.urdf)
+        )
         node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=fixed))
         self._frames = node.create_publisher(TFMessage, "/tf", 100)
 

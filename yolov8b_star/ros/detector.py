@@ -3,10 +3,11 @@
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
+from yolov8b_star import topics
 from yolov8b_star.harvest.stack import make_detector
 from yolov8b_star.perception.camera_messages import read_colour
 from yolov8b_star.perception.drawing import draw_detections
-from yolov8b_star.ros import boxes, graph, images
+from yolov8b_star.ros import boxes, images
 from yolov8b_star.ros.node import StackNode
 
 
@@ -16,9 +17,9 @@ class DetectorNode(StackNode):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._detector = make_detector(self.config, threads=1)
-        self._boxes = self.create_publisher(Detection2DArray, graph.DETECTIONS, 1)
-        self._drawing = self.create_publisher(Image, graph.DRAWING, 1)
-        self.follow(Image, self.driver(graph.COLOUR), self._on_image)
+        self._boxes = self.create_publisher(Detection2DArray, topics.DETECTIONS, 1)
+        self._drawing = self.create_publisher(Image, topics.DRAWING, 1)
+        self.follow(Image, self.driver(self.profiles.camera.colour), self._on_image, advice=self.profiles.camera.advice)
 
     def _on_image(self, message: Image) -> None:
         with self.timed():

@@ -1,72 +1,65 @@
-"""The planner's side of the arm's and the gripper's drivers."""
+"""The arm and the gripper as their drivers report them, and whether each is fit to move. `doctor` asks the same."""
 
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
-from action_msgs.msg import GoalStatus
-from control_msgs.action import FollowJointTrajectory
-from control_msgs.msg import JointTolerance
-from rclpy.action import ActionClient
-from rclpy.task import Future
-from std_srvs.srv import SetBool
+from geometry_msgs.msg import WrenchStamped
+from std_msgs.msg import Float64
 
-from yolov8b_star.errors import HarvestError
-from yolov8b_star.ros import graph, messages
-from yolov8b_star.ros.node import StackNode
-from yolov8b_star.trajectory import Trajectory
+from yolov8b_star.arm import Arm
+from yolov8b_star.harvest.harvester import MAX_AGE
+from yolov8b_star.harvest.interlock import Fault
+from yolov8b_star.ros.arm_listener import ArmListener
+from yolov8b_star.ros.controller import Controller
+from yolov8b_star.ros.grippers import make_gripper
+from yolov8b_star.ros.node import Findings, StackNode
+from yolov8b_star.ros.signal_reader import SignalReader
+from yolov8b_star.values import ArmState, Array
 
-PATH_TOLERANCE, GOAL_TOLERANCE = 0.2, 0.005
+WRENCH_BACKLOG = 20
 
 
 class Drivers:
-    """Sends goals and suction without waiting. A refusal or an abort surfaces in the next `check`."""
+    """Call `listen` in every step. Nothing here commands anything."""
 
-    def __init__(self, node: StackNode, joint_names: list[str]) -> None:
-        self._names = joint_names
-        self._arm = ActionClient(node, FollowJointTrajectory, node.driver(graph.TRAJECTORY_ACTION))
-        self._valve = node.create_client(SetBool, node.driver(graph.SUCTION))
-        self._tolerances = {
-            key: [JointTolerance(name=name, position=size) for name in joint_names]
-            for key, size in (("path_tolerance", PATH_TOLERANCE), ("goal_tolerance", GOAL_TOLERANCE))
-        }
-        self._sent, self._suction = 0, False
-        self._fault: str | None = None
-
-    def are_ready(self) -> bool:
-        return self._arm.server_is_ready() and self._valve.service_is_ready()
-
-    def check(self) -> None:
-        if self._fault:
-            raise HarvestError(f"{self._fault}; see the driver's log, clear the cause and start again")
-
-    def move(self, trajectory: Trajectory) -> None:
-        """Replace the active goal."""
-        if not np.isfinite([trajectory.positions, trajectory.velocities]).all():  # The controller would pass NaN on.
-            raise HarvestError("a trajectory held NaN and was not sent; please report this with the run's folder")
-        self._sent += 1
-        goal = FollowJointTrajectory.Goal(
-            trajectory=messages.trajectory_message(trajectory, self._names), **self._tolerances
+    def __init__(self, node: StackNode, on_arm: Callable[[Arm], None]) -> None:
+        self._node, robot = node, node.profiles.robot
+        self.arm, self.controller, self.gripper = ArmListener(node, on_arm), Controller(node), make_gripper(node)
+        self._signals = [SignalReader(node, signal, robot.advice) for signal in robot.ready]
+        self._speed, self._wrench = (
+            node.follow(kind, node.driver(topic), depth=depth, lossy=True, advice=robot.advice) if topic else None
+            for kind, topic, depth in ((Float64, robot.speed_percent, 1), (WrenchStamped, robot.wrench, WRENCH_BACKLOG))
         )
-        self._arm.send_goal_async(goal).add_done_callback(partial(self._on_answer, self._sent))
+        self.scaling = 1.0
+        self.force: Array | None = None
+        self._felt_at = 0.0
+        self.findings: Findings = {}
 
-    def set_suction(self, on: bool) -> None:
-        if on != self._suction:
-            self._suction = on
-            self._valve.call_async(SetBool.Request(data=on)).add_done_callback(self._on_valve)
+    def listen(self) -> tuple[float, list[ArmState]]:
+        """Take in what has come. Returns the time, read last so that no stamp is ahead of it, and the new states."""
+        states, now = self.arm.take(self.gripper.holding), self._node.now()
+        self.gripper.update(now, self.arm.positions)
+        findings = self.arm.findings() | {"gripper": self.gripper.problem(now)}
+        if self._signals:
+            verdicts = [(reader, reader.read()) for reader in self._signals]
+            problems = (each.source.problem() or each.signal.otherwise for each, is_ready in verdicts if not is_ready)
+            findings["arm's state"] = "; and ".join(dict.fromkeys(problems)) or None
+        findings["controller"] = self.controller.problem()
+        if self._speed:
+            self.scaling = self._speed.latest.data / 100 if self._speed.take() else self.scaling
+            findings["speed scaling"] = self._speed.problem()
+        if self._wrench:
+            if forces := [message.wrench.force for message in self._wrench.take()]:
+                self.force, self._felt_at = np.mean([(each.x, each.y, each.z) for each in forces], axis=0), now
+            is_sound = now - self._felt_at < MAX_AGE and self.force is not None and np.isfinite(self.force).all()
+            unsound = f"{self._wrench.name} has stopped or holds NaN; check the force sensor"
+            findings["wrench"] = self._wrench.problem() or (None if is_sound else unsound)
+        self.findings = findings
+        return now, states
 
-    def _on_answer(self, number: int, answer: Future) -> None:
-        if answer.result().accepted:
-            answer.result().get_result_async().add_done_callback(partial(self._on_result, number))
-        else:
-            self._fault = "the arm's controller rejected a goal"
-
-    def _on_result(self, number: int, outcome: Future) -> None:
-        """A replaced goal ends with INVALID_GOAL, and a cancelled one with the code for success."""
-        status, result = outcome.result().status, outcome.result().result
-        was_replaced = number < self._sent and result.error_code == result.INVALID_GOAL
-        if status in (GoalStatus.STATUS_ABORTED, GoalStatus.STATUS_CANCELED) and not was_replaced:
-            self._fault = f"the arm's controller ended a move early (code {result.error_code}: {result.error_string})"
-
-    def _on_valve(self, answer: Future) -> None:
-        if not answer.result().success:
-            self._fault = f"the gripper refused a command ({answer.result().message})"
+    def faults(self) -> list[Fault]:
+        """A stopped arm, or a controller that has given up or keeps another time, takes no braking trajectory."""
+        failure, self.controller.failure = self.controller.failure, None
+        stuck = (self.findings.get("arm's state"), self.findings["controller"], self.findings.get("arm's clock"), failure)
+        others = (cause for cause in self.findings.values() if cause and cause not in stuck)
+        return [*(Fault(cause, can_brake=False) for cause in stuck if cause), *map(Fault, others)]

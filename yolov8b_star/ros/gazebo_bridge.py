@@ -14,6 +14,7 @@ from std_srvs.srv import SetBool, Trigger
 from trajectory_msgs.msg import JointTrajectory
 from vision_msgs.msg import Detection3DArray
 
+from yolov8b_star import topics
 from yolov8b_star.arm import Arm
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.perception.camera_messages import seconds
@@ -42,18 +43,19 @@ class GazeboBridgeNode(StackNode):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
+        robot, eye, valve = self.profiles.robot, self.profiles.camera, self.profiles.gripper.valve
         self._clocks = self.create_publisher(Clock, "/clock", 1)
-        self._joint_states = self.create_publisher(JointState, self.driver(graph.JOINT_STATES), 100)
+        self._joint_states = self.create_publisher(JointState, self.driver(robot.joint_states), 100)
         time.sleep(DISCOVERY_TIME)
         self._refuse_company()
         self.create_timer(0.5, self._refuse_company)
         arm, orchard = Arm(), plant(self.config.sim)
         self._describer = RobotDescriber(self, arm) if self.setting("describe_robot", True) else None
-        self._holding = self.create_publisher(Bool, self.driver(graph.HOLDING), LATCHED)
+        self._holding = self.create_publisher(Bool, self.driver(valve.holding.topic), LATCHED)
         self._colour, self._depth = (
-            self.create_publisher(Image, self.driver(topic), 2) for topic in (graph.COLOUR, graph.DEPTH)
+            self.create_publisher(Image, self.driver(topic), 2) for topic in (eye.colour, eye.depth)
         )
-        self._info = self.create_publisher(CameraInfo, self.driver(graph.CAMERA_INFO), 2)
+        self._info = self.create_publisher(CameraInfo, self.driver(eye.info), 2)
         require_two_sides(self.config.harvest.stations)
         stations = self._stations = choose_stations(orchard, self.config.harvest.stations)
         self._scratch = tempfile.TemporaryDirectory(prefix="yolov8b_star_")
@@ -61,7 +63,7 @@ class GazeboBridgeNode(StackNode):
         self.get_logger().info(f"loading {path}")
         self._gazebo = Gazebo(path, orchard, arm.joint_names)
         self._trial = Trial(self.config, self.run_folder, orchard, arm, stations, self._gazebo)
-        self._server = TrajectoryServer(self, self._trial.world)
+        self._server = TrajectoryServer(self, self._trial.world, robot.controllers[0])
         self._noise, self._was_holding = stream(orchard.seed, "camera"), False
         self._exposures: deque[tuple[int, Array]] = deque()
         self._unready = set(graph.STACK)
@@ -69,13 +71,13 @@ class GazeboBridgeNode(StackNode):
         self._path: Array | None = None
         self._forecast: Forecast | None = None
         if self.config.sim.video:
-            self.create_subscription(PointCloud2, graph.FORECAST, self._on_forecast, 1)
+            self.create_subscription(PointCloud2, topics.FORECAST, self._on_forecast, 1)
         self._station, self._arrives_at = 0, -1
         self._moved = self.create_client(Trigger, "moved")
-        self.create_subscription(Int32, graph.STATION, self._on_station, LATCHED)
-        self.create_service(SetBool, self.driver(graph.SUCTION), self._on_suction)
-        self.create_subscription(Detection3DArray, graph.FRUITS, self._on_fruits, 5)
-        self.create_subscription(JointTrajectory, graph.PLAN, self._on_plan, LATCHED)
+        self.create_subscription(Int32, topics.STATION, self._on_station, LATCHED)
+        self.create_service(SetBool, self.driver(valve.service), self._on_suction)
+        self.create_subscription(Detection3DArray, topics.FRUITS, self._on_fruits, 5)
+        self.create_subscription(JointTrajectory, topics.PLAN, self._on_plan, LATCHED)
 
     def run(self) -> None:
         self._await_stack()
@@ -87,7 +89,7 @@ class GazeboBridgeNode(StackNode):
 
     def close(self) -> None:
         deadline = time.monotonic() + FAREWELL_TIME
-        while self.count_publishers(self.resolve_topic_name(graph.PLAN)) and time.monotonic() < deadline:
+        while self.count_publishers(self.resolve_topic_name(topics.PLAN)) and time.monotonic() < deadline:
             time.sleep(0.05)  # The summary counts the attempt that the planner logs as it leaves.
         self._trial.close()
         self._gazebo.close()
@@ -95,7 +97,8 @@ class GazeboBridgeNode(StackNode):
 
     def _refuse_company(self) -> None:
         """/clock and /tf are shared by all, so a simulation would confuse a real robot or another simulation."""
-        for topic, own in (("/joint_states", 0), ("/clock", 1), (self._joint_states.topic_name, 1)):
+        arms = {name: 0 for name, _ in self.get_topic_names_and_types() if name.endswith("/joint_states")}
+        for topic, own in (arms | {"/clock": 1, self._joint_states.topic_name: 1}).items():
             if self.count_publishers(topic) > own:
                 raise HarvestError(
                     f"another robot or simulation publishes {topic} here; stop it, or set another ROS_DOMAIN_ID"
@@ -161,7 +164,7 @@ class GazeboBridgeNode(StackNode):
 
     def _on_station(self, message: Int32) -> None:
         """Stand in for a platform's driver."""
-        if message.data == graph.DRIVING and self._station + 1 < len(self._stations):
+        if message.data == topics.DRIVING and self._station + 1 < len(self._stations):
             self._station, world = self._station + 1, self._trial.world
             world.drive_to(self._stations[self._station])
             self._arrives_at = world.ticks + DRIVING_TICKS

@@ -1,10 +1,15 @@
 """The node graph as data, read by the launch file and by `harvest --sim gazebo`."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.config import Config
+from yolov8b_star.errors import HarvestError
+from yolov8b_star.harvest.stack import open_run
+from yolov8b_star.profiles import KINDS, Profiles, require_namespaces, shipped
 
 STACK = ("detector", "localizer", "sway_predictor", "planner")
 BRIDGE = "gazebo_bridge"
@@ -13,19 +18,9 @@ LAST_TO_WORK = "planner"
 SIM_NAMESPACE = "sim"
 """Simulated drivers live here, so that the stack can never mistake a real arm for them."""
 
-# Under the drivers' namespace.
-COLOUR, CAMERA_INFO = "camera/color/image_raw", "camera/color/camera_info"
-DEPTH = "camera/aligned_depth_to_color/image_raw"
-JOINT_STATES, DESCRIPTION = "joint_states", "robot_description"
-TRAJECTORY_ACTION = "joint_trajectory_controller/follow_joint_trajectory"
-SUCTION, HOLDING = "gripper/suction", "gripper/holding"
-
-# The stack's own.
-DETECTIONS, DRAWING, FRUITS = "fruits/detections", "fruits/image", "fruits/poses"
-CANOPY, FREE_SPACE, TRACKS, FORECAST = "canopy/points", "canopy/free", "canopy/tracks", "canopy/forecast"
-PLAN, MARKERS, GOAL = "plan/trajectory", "plan/markers", "goal_pose"
-STATION, DRIVING = "station", -1
-"""The number of the platform's stop, from 0, or DRIVING while it may move."""
+PARTS = {"all": STACK, "perception": STACK[:-1], "planner": STACK[-1:]}
+BAG_WRITER = "bag_writer"
+CHOICES = {"nodes": tuple(PARTS), "executor": ("direct", "moveit"), "use_sim_time": ("true", "false")}
 
 ONE_THREAD = {
     "OMP_NUM_THREADS": "1",
@@ -44,13 +39,37 @@ class NodeSpec:
     parameters: dict[str, Any]
 
 
-def simulation_graph(config: Config, folder: Path, bridge_describes_robot: bool) -> list[NodeSpec]:
+def simulation_graph(
+    config: Config, folder: Path, bridge_describes_robot: bool, record: bool = False
+) -> list[NodeSpec]:
     """The stack facing Gazebo. The `sim` settings describe the truth, so only the bridge gets them."""
-    settings = config.parameters()
     shared = {"use_sim_time": True, "drivers": SIM_NAMESPACE, "run_folder": str(folder)}
-    stack = {name: value for name, value in settings.items() if not name.startswith("sim.")} | shared
-    nodes = [NodeSpec(name, stack | {"autostart": True} if name == "planner" else stack) for name in STACK]
-    return [
-        *nodes,
-        NodeSpec(BRIDGE, settings | shared | {"use_sim_time": False, "describe_robot": bridge_describes_robot}),
-    ]
+    if record:
+        Profiles.load().save(folder)
+    nodes = _stack(config, STACK, shared | {"autostart": True, "simulated": True}, record)
+    bridge = config.parameters() | shared | {"use_sim_time": False, "describe_robot": bridge_describes_robot}
+    return [*nodes, NodeSpec(BRIDGE, bridge)]
+
+
+def hardware_graph(
+    config: Config, out: Path | None, given: dict[str, str], record: bool
+) -> tuple[Path, list[NodeSpec]]:
+    """Check every input, then make the run's folder. `given` has the launch file's wiring, as text."""
+    wiring = defaultdict(str, given)
+    for kind in ("robot", "camera"):
+        if not wiring[kind]:
+            raise HarvestError(f"a real harvest needs {kind}:= with {', '.join(shipped(kind))} or a profile's file")
+    for key, choices in CHOICES.items():
+        if wiring[key].lower() not in ("", *choices):
+            raise HarvestError(f"{key} is {wiring[key]}; use {' or '.join(choices)}")
+    require_namespaces(wiring["namespace"], wiring["drivers"])
+    profiles = Profiles.load(*(wiring[kind] for kind in KINDS))
+    config, folder = open_run(config, Calibration.required(config.localizer.calibration), out)
+    shared = {"drivers": wiring["drivers"], "run_folder": str(folder), "executor": wiring["executor"].lower()}
+    parameters = shared | profiles.save(folder) | {"use_sim_time": wiring["use_sim_time"].lower() == "true"}
+    return folder, _stack(config, PARTS[wiring["nodes"].lower() or "all"], parameters, record)
+
+
+def _stack(config: Config, names: tuple[str, ...], wiring: dict[str, Any], record: bool) -> list[NodeSpec]:
+    settings = {name: value for name, value in config.parameters().items() if not name.startswith("sim.")}
+    return [NodeSpec(name, settings | wiring) for name in (*names, *[BAG_WRITER] * record)]

@@ -8,7 +8,7 @@ from builtin_interfaces.msg import Duration, Time
 from geometry_msgs.msg import Point, PoseStamped, TransformStamped
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
-from sensor_msgs.msg import JointState, PointCloud2, PointField
+from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from vision_msgs.msg import Detection3D, Detection3DArray
@@ -51,19 +51,12 @@ def read_aim(message: PoseStamped) -> tuple[Array, Array] | None:
     return values[:3], Rotation.from_quat(values[3:]).as_matrix()[:, 0]
 
 
-def read_joints(message: JointState, names: Sequence[str]) -> Array | None:
-    """The named joints in that order, or None if the message lacks one or holds NaN."""
-    positions = dict(zip(message.name, message.position, strict=False))
-    joints = np.array([positions.get(name, np.nan) for name in names])
-    return joints if np.isfinite(joints).all() else None
-
-
-def fruits_message(stamp: float, fruits: Sequence[Fruit]) -> Detection3DArray:
+def fruits_message(stamp: float, fruits: Sequence[Fruit], frame: str = BASE_FRAME) -> Detection3DArray:
     """Each fruit's own header says when it was last seen. Its results are `ripe` and `visible`, as shares."""
-    message = Detection3DArray(header=header(stamp))
+    message = Detection3DArray(header=header(stamp, frame))
     for fruit in fruits:
         results = [hypothesis("ripe", fruit.ripeness), hypothesis("visible", fruit.visible)]
-        detection = Detection3D(header=header(fruit.seen_at), id=str(fruit.track), results=results)
+        detection = Detection3D(header=header(fruit.seen_at, frame), id=str(fruit.track), results=results)
         detection.bbox.center.position = results[0].pose.pose.position = point(fruit.centre)
         detection.bbox.size.x = detection.bbox.size.y = detection.bbox.size.z = fruit.diameter
         results[0].pose.covariance.reshape(6, 6)[:3, :3] = fruit.covariance
@@ -85,7 +78,7 @@ def read_fruits(message: Detection3DArray) -> tuple[Fruit, ...]:
     return tuple(fruits)
 
 
-def cloud_message(stamp: float, points: Array, **extra: ArrayLike) -> PointCloud2:
+def cloud_message(stamp: float, points: Array, frame: str = BASE_FRAME, **extra: ArrayLike) -> PointCloud2:
     """Points with extra fields."""
     columns = {"x": points[:, 0], "y": points[:, 1], "z": points[:, 2], **extra}
     table = np.empty(len(points), cloud_type(list(columns)))
@@ -107,19 +100,19 @@ def cloud_message(stamp: float, points: Array, **extra: ArrayLike) -> PointCloud
         "row_step": table.nbytes,
         "is_dense": True,
     }
-    return PointCloud2(header=header(stamp), fields=fields, data=array.array("B", table.tobytes()), **layout)
+    return PointCloud2(header=header(stamp, frame), fields=fields, data=array.array("B", table.tobytes()), **layout)
 
 
-def tracks_message(tracks: Tracks) -> PointCloud2:
-    return cloud_message(tracks.stamp, tracks.points, track=tracks.ids)
+def tracks_message(tracks: Tracks, frame: str = BASE_FRAME) -> PointCloud2:
+    return cloud_message(tracks.stamp, tracks.points, frame, track=tracks.ids)
 
 
-def forecast_message(forecast: Forecast) -> PointCloud2:
+def forecast_message(forecast: Forecast, frame: str = BASE_FRAME) -> PointCloud2:
     count, steps = forecast.spread.shape
     rests = dict(zip(REST_FIELDS, np.repeat(forecast.resting, steps, axis=0).T, strict=True))
     fields = {"track": np.repeat(forecast.ids, steps), "ahead": np.tile(forecast.ahead, count)}
     return cloud_message(
-        forecast.stamp, forecast.mean.reshape(-1, 3), **fields, spread=forecast.spread.ravel(), **rests
+        forecast.stamp, forecast.mean.reshape(-1, 3), frame, **fields, spread=forecast.spread.ravel(), **rests
     )
 
 

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import rclpy
@@ -17,23 +17,34 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.parameter import Parameter
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
+from rosgraph_msgs.msg import Clock as ClockMessage
+from std_srvs.srv import Trigger
 
 from yolov8b_star.config import Config
 from yolov8b_star.errors import INTERRUPTED, exit_on_error
+from yolov8b_star.perception.camera_messages import seconds
+from yolov8b_star.profiles import KINDS, Profiles
+from yolov8b_star.ros.feeds import Feed, Service
 from yolov8b_star.signals import on_interrupt
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+STEADY = Clock(clock_type=ClockType.STEADY_TIME)
 PATIENCE = 30.0
-"""Seconds after which a topic without a publisher is reported."""
+"""Seconds after which a check that fails is logged."""
+
+Findings: TypeAlias = dict[str, str | None]
+"""Each check's name, and what to change if it fails."""
 
 
 class StackNode(Node):
-    """A node with `config`, the `drivers` namespace and a `run_folder`."""
+    """A node with `config`, the drivers' `profiles` and namespace, and a `run_folder`."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, namespace: str = "", parameters: dict[str, Any] | None = None) -> None:
+        overrides = [Parameter(key, value=value) for key, value in (parameters or {}).items()]
+        super().__init__(name, namespace=namespace, parameter_overrides=overrides)
         given = {
             key: value.value
             for key, value in self._parameter_overrides.items()
@@ -47,17 +58,21 @@ class StackNode(Node):
                 key, value, ParameterDescriptor(description=text, read_only=True), ignore_override=True
             )
         self._drivers = self.setting("drivers", "")
+        self.profiles = Profiles.load(*(self.setting(kind, "") for kind in KINDS))
         self.run_folder = Path(self.setting("run_folder", "."))
         self.ending = False
         self.activity: str | None = "running"
         """What diagnostics say; None until the node is ready for data."""
+        self.chores: list[Callable[[], None]] = []
+        """Done twice a second."""
         self.spinner = SingleThreadedExecutor()
         self.spinner.add_node(self)
-        self._waiting: dict[str, tuple[type, Callable[[Any], None], int]] = {}
+        self._feeds_made: list[Feed] = []
+        self._ticks = self.follow(ClockMessage, "/clock", lossy=True) if self.get_parameter("use_sim_time").value else None
         self._durations: deque[float] = deque(maxlen=100)
-        self._began, self._has_warned = time.monotonic(), False
+        self._began, self._logged = time.monotonic(), set[str]()
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self.create_timer(0.5, self._housekeep, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self.create_timer(0.5, self._housekeep, clock=STEADY)
 
     def setting(self, name: str, default: Any) -> Any:
         """Declare and read a parameter that belongs to the wiring, not to the config."""
@@ -65,14 +80,38 @@ class StackNode(Node):
 
     def driver(self, name: str) -> str:
         """The full name of one of the drivers' topics, services or actions."""
-        return f"{self._drivers.rstrip('/')}/{name}" if self._drivers else name
+        return f"{self._drivers.rstrip('/')}/{name}" if self._drivers and not name.startswith("/") else name
 
     def now(self) -> float:
-        return self.get_clock().now().nanoseconds * 1e-9
+        """ROS time. The node's own simulated clock stands still during a slow callback, so this reads `/clock` anew."""
+        if not self._ticks:
+            return self.get_clock().now().nanoseconds * 1e-9
+        self._ticks.take()
+        return seconds(self._ticks.latest.clock) if self._ticks.latest else 0.0
 
-    def follow(self, kind: type, topic: str, callback: Callable[[Any], None], depth: int = 1) -> None:
-        """Subscribe once there is a publisher, as reliably as it allows. Best effort alone would lose most images."""
-        self._waiting[topic] = (kind, callback, depth)
+    def follow(self, kind: type | None, topic: str, *options: Any, **named: Any) -> Feed:
+        """A `Feed` that is kept connected."""
+        self._feeds_made.append(feed := Feed(self, kind, topic, *options, **named))
+        self.chores.append(feed.connect)
+        return feed
+
+    def use(self, name: str, advice: str) -> Service:
+        """A `Service` that is kept connected."""
+        self.chores.append((service := Service(self, name, advice)).connect)
+        return service
+
+    def serve(self, name: str, answer: Callable[[], tuple[bool, str]]) -> None:
+        """Offer a Trigger."""
+
+        def respond(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+            response.success, response.message = answer()
+            return response
+
+        self.create_service(Trigger, name, respond)
+
+    def findings(self) -> Findings:
+        """What /diagnostics lists. By default, whether each topic has been heard."""
+        return {feed.name: feed.problem() for feed in self._feeds_made}
 
     @contextmanager
     def timed(self) -> Iterator[None]:
@@ -90,32 +129,30 @@ class StackNode(Node):
         """Finish what must not be left half done."""
 
     def _housekeep(self) -> None:
-        for topic, (kind, callback, depth) in list(self._waiting.items()):
-            if offers := [
-                info.qos_profile.reliability
-                for info in self.get_publishers_info_by_topic(self.resolve_topic_name(topic))
-            ]:
-                reliability = (
-                    ReliabilityPolicy.BEST_EFFORT
-                    if ReliabilityPolicy.BEST_EFFORT in offers
-                    else ReliabilityPolicy.RELIABLE
-                )
-                self.create_subscription(kind, topic, callback, QoSProfile(depth=depth, reliability=reliability))
-                del self._waiting[topic]
-        status = DiagnosticStatus(name=self.get_name(), hardware_id="yolov8b_star", message=self.activity or "starting")
-        if self._waiting or self.activity is None:
+        for chore in self.chores:
+            chore()
+        now, name, findings = self.now(), self.get_fully_qualified_name().lstrip("/"), self.findings()
+        status = DiagnosticStatus(name=name, hardware_id="yolov8b_star", message=self.activity or "starting")
+        if absent := [feed.name for feed in self._feeds_made if not feed.subscription]:
+            status.message = f"nothing publishes {', '.join(absent)}"
+        if absent or self.activity is None:
             status.level = DiagnosticStatus.WARN
-        if self._waiting:
-            status.message = (
-                f"nothing publishes {', '.join(self._waiting)}; start its driver, or check the topic's name"
-            )
-            if not self._has_warned and time.monotonic() - self._began > PATIENCE:
-                self._has_warned = self.get_logger().warning(status.message)
         if self._durations:
             timings = zip(("median_ms", "p95_ms"), np.percentile(self._durations, (50, 95)) * 1000, strict=True)
             status.values = [KeyValue(key=key, value=f"{value:.1f}") for key, value in timings]
         message = DiagnosticArray(status=[status])
         message.header.stamp = self.get_clock().now().to_msg()
+        for check, problem in findings.items():
+            level = DiagnosticStatus.ERROR if problem else DiagnosticStatus.OK
+            message.status.append(
+                DiagnosticStatus(
+                    level=level, name=f"{name}: {check}", hardware_id="yolov8b_star", message=problem or ""
+                )
+            )
+            is_overdue = time.monotonic() - self._began > PATIENCE and (now or absent)
+            if problem and is_overdue and check not in self._logged:
+                self._logged.add(check)
+                self.get_logger().warning(problem)
         self._diagnostics.publish(message)
 
 

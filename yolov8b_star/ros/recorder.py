@@ -16,7 +16,6 @@ from yolov8b_star.calibration.recording import Frames, add_to_folder
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import new_folder
 from yolov8b_star.perception.camera_messages import read_colour, read_intrinsics
-from yolov8b_star.ros import graph
 from yolov8b_star.ros.node import StackNode
 from yolov8b_star.ros.transforms import STATIC_QOS, FrameTree
 from yolov8b_star.signals import on_interrupt, restoring_handlers
@@ -31,9 +30,9 @@ NEW_SHIFT, NEW_TURN = 0.05, np.radians(10)
 class Recorder(StackNode):
     """Keeps an image whenever the flange rests in a new pose with the board in view."""
 
-    def __init__(self, board: Board, drivers: str, frames: Frames) -> None:
-        super().__init__("calibration_recorder")
-        self._board, self._drivers, self._frames = board, drivers, frames
+    def __init__(self, board: Board, wiring: dict[str, str], frames: Frames) -> None:
+        super().__init__("calibration_recorder", parameters=wiring)
+        self._board, self._frames = board, frames
         self._ends = (frames.base_frame, frames.flange_frame)
         self._tree = FrameTree()
         self._info: CameraInfo | None = None
@@ -43,15 +42,16 @@ class Recorder(StackNode):
         self.folder = Path()
         self.create_subscription(TFMessage, "/tf_static", self._on_tf, STATIC_QOS)
         self.create_subscription(TFMessage, "/tf", self._on_tf, 100)
-        self.follow(CameraInfo, self.driver(graph.CAMERA_INFO), lambda info: setattr(self, "_info", info))
-        self.follow(Image, self.driver(graph.COLOUR), self._on_image)
+        self.follow(CameraInfo, self.driver(self.profiles.camera.info), lambda info: setattr(self, "_info", info))
+        self.follow(Image, self.driver(self.profiles.camera.colour), self._on_image)
 
     def silence(self) -> str | None:
         """What has not been heard for too long."""
         if time.monotonic() - self._heard_at > PATIENCE:
             return f"/tf does not join {' to '.join(self._ends)}; start the arm's driver, or name its frames"
         if time.monotonic() - self._seen_at > PATIENCE:
-            return f"no images with info on {self.driver(graph.COLOUR)}; start the camera, or give --drivers"
+            topic = self.driver(self.profiles.camera.colour)
+            return f"no images with info on {topic}; start the camera, or give --camera or --drivers"
         return None
 
     def _on_tf(self, message: TFMessage) -> None:
@@ -86,10 +86,10 @@ class Recorder(StackNode):
         print(f"took pose {len(self.poses)}; now move on, and tilt about another axis", file=sys.stderr, flush=True)
 
 
-def record(board: Board, drivers: str, frames: Frames, count: int) -> Path:
+def record(board: Board, wiring: dict[str, str], frames: Frames, count: int) -> Path:
     """Record `count` poses, or fewer if interrupted. Returns their folder."""
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-    node = Recorder(board, drivers, frames)
+    node = Recorder(board, wiring, frames)
     print(f"Jog the arm to {count} poses, and rest a moment in each. Ctrl-C ends early.", file=sys.stderr, flush=True)
     try:
         with restoring_handlers():

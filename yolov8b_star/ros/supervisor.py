@@ -79,22 +79,17 @@ def run_graph(config: Config, folder: Path, say: Callable[[str], None]) -> None:
             raise HarvestError(f"{name} ended with {cause}, so the harvest was stopped; see the messages above")
 
 
-def _start(node: graph.NodeSpec, scratch: Path, variables: dict[str, str]) -> subprocess.Popen[bytes]:
+def node_command(node: graph.NodeSpec, scratch: Path) -> list[str]:
+    """What runs a node, with its parameters in a file under `scratch`."""
     parameters = scratch / f"{node.name}.yaml"
     parameters.write_text(yaml.safe_dump({"/**": {"ros__parameters": node.parameters}}))
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "yolov8b_star.ros",
-        node.name,
-        "--ros-args",
-        "--params-file",
-        str(parameters),
-    ]
+    return [sys.executable, "-P", "-m", "yolov8b_star.ros", node.name, "--ros-args", "--params-file", str(parameters)]
+
+
+def _start(node: graph.NodeSpec, scratch: Path, variables: dict[str, str]) -> subprocess.Popen[bytes]:
     prctl = ctypes.CDLL(None).prctl
     return subprocess.Popen(
-        command,
+        node_command(node, scratch),
         env=variables,
         stdin=subprocess.DEVNULL,
         stdout=sys.stderr,

@@ -2,9 +2,10 @@
 
 from sensor_msgs.msg import PointCloud2
 
+from yolov8b_star import topics
 from yolov8b_star.harvest.stack import make_predictor
 from yolov8b_star.perception.clouds import read_tracks
-from yolov8b_star.ros import graph, messages
+from yolov8b_star.ros import messages
 from yolov8b_star.ros.node import StackNode
 
 
@@ -15,9 +16,10 @@ class SwayPredictorNode(StackNode):
         super().__init__(name)
         self._predictor = make_predictor(self.config)
         self._predictor.warm_up()
-        self._forecasts = self.create_publisher(PointCloud2, graph.FORECAST, 1)
-        self.follow(PointCloud2, graph.TRACKS, self._on_tracks, 2)
+        self._forecasts = self.create_publisher(PointCloud2, topics.FORECAST, 1)
+        self.follow(PointCloud2, topics.TRACKS, self._on_tracks, 2, "launch the localizer, and see its /diagnostics")
 
     def _on_tracks(self, message: PointCloud2) -> None:
         with self.timed():
-            self._forecasts.publish(messages.forecast_message(self._predictor(read_tracks(message))))
+            forecast = self._predictor(read_tracks(message))
+            self._forecasts.publish(messages.forecast_message(forecast, message.header.frame_id))

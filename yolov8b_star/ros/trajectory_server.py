@@ -6,7 +6,8 @@ from rclpy.action.server import ServerGoalHandle
 from rclpy.task import Future
 
 from yolov8b_star.perception.camera_messages import seconds
-from yolov8b_star.ros import graph, messages
+from yolov8b_star.ros import messages
+from yolov8b_star.ros.controller import ACTION
 from yolov8b_star.ros.node import StackNode
 from yolov8b_star.sim.controller import Goal, Status
 from yolov8b_star.sim.world import World
@@ -30,14 +31,14 @@ def _read(request: FollowJointTrajectory.Goal) -> Goal:
 class TrajectoryServer:
     """Call `update` after every tick."""
 
-    def __init__(self, node: StackNode, world: World) -> None:
+    def __init__(self, node: StackNode, world: World, name: str) -> None:
         self._node, self._world = node, world
         self._open: list[tuple[ServerGoalHandle, Goal]] = []
         self._results: dict[bytes, Future] = {}
         self._server = ActionServer(
             node,
             FollowJointTrajectory,
-            node.driver(graph.TRAJECTORY_ACTION),
+            node.driver(f"{name}/{ACTION}"),
             self._await_result,
             goal_callback=self._judge,
             handle_accepted_callback=self._begin,

@@ -111,10 +111,14 @@ class Contacts:
         self._resting = Obstacles(world, at_rest=True)
         self._target: int | None = None
 
+    def hits_itself(self) -> bool:
+        """Or its platform."""
+        return pinocchio.computeCollisions(self.model, self._data, self._shapes, self._placed, self._world.joints, True)
+
     def check(self) -> tuple[bool, bool]:
         """Whether there is a strike, and whether there is a brush."""
         world, crop = self._world, self._world.crop
-        strike = pinocchio.computeCollisions(self.model, self._data, self._shapes, self._placed, world.joints, True)
+        strike = self.hits_itself()
         obstacles, touched = Obstacles(world), set()
         robot = [world.world_from_base @ placement.homogeneous for placement in self._placed.oMg]
         solids = [

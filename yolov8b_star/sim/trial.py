@@ -7,9 +7,8 @@ from yolov8b_star.arm import Arm
 from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.config import Config
 from yolov8b_star.errors import HarvestError
-from yolov8b_star.files import new_folder
 from yolov8b_star.harvest.log import RunLog, write_summary
-from yolov8b_star.harvest.stack import make_detector, make_predictor
+from yolov8b_star.harvest.stack import open_run
 from yolov8b_star.sim.camera import CAMERA_FRAME, imperfect_calibration
 from yolov8b_star.sim.orchard import Orchard, plant
 from yolov8b_star.sim.referee import Referee
@@ -30,14 +29,10 @@ def prepare_run(config: Config, out: Path | None) -> tuple[Config, Path]:
     if calibration.mount != config.sim.mount:
         raise HarvestError(f"{given}: is {calibration.mount}, unlike the simulated camera; set the mount to match")
     Arm().base_from_camera(calibration.camera_mount, START_JOINTS)
-    make_detector(config, threads=1)
-    make_predictor(config)
-    folder = new_folder(out, "harvest")
+    config, folder = open_run(config, calibration, out)
     RunLog(folder, Arm()).close()
     write_summary(folder, {"picked": 0, "sim_time_s": 0.0})
-    calibration.save(folder / "calibration.yaml")
-    config.changed({"localizer.calibration": "calibration.yaml"}).save(folder / "config.yaml")
-    return config.changed({"localizer.calibration": str(folder / "calibration.yaml")}), folder
+    return config, folder
 
 
 class Trial:

@@ -1,0 +1,1 @@
+Digital[] digital_in_states

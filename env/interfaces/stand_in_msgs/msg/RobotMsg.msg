@@ -1,0 +1,3 @@
+int16 state
+int16 mode
+int16 err
