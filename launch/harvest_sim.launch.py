@@ -72,7 +72,7 @@ def _harvest(context: LaunchContext) -> list[Action]:
     else:
         folder, nodes = graph.hardware_graph(config, out, {name: given[name] or "" for name in WIRING}, record)
         transport, actions = {}, [LogInfo(msg="Nothing moves until you call the planner's `start` service")]
-    options = {"namespace": given["namespace"], "additional_env": transport | graph.ONE_THREAD}
+    options = {"namespace": given["namespace"], "additional_env": transport | graph.node_variables(os.environ)}
     actions += [_required("yolov8b_star", node.name, node.parameters, **options) for node in nodes]
     if has_screen and given["rviz"] == "true" and "rviz2" in installed:
         actions.append(_rviz(nodes[0].parameters, given["namespace"]))

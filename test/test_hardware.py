@@ -38,7 +38,7 @@ class Cell:
 
     def __init__(self, folder, variables, robot, gripper, namespace="/"):
         self.folder, self.namespace, self.processes = folder, namespace, {}
-        self.variables = os.environ | variables | graph.ONE_THREAD | {"ROS_LOG_DIR": str(folder / "log")}
+        self.variables = os.environ | variables | graph.node_variables({}) | {"ROS_LOG_DIR": str(folder / "log")}
         self.wiring = {"robot": robot, "camera": "realsense", "gripper": gripper, "use_sim_time": "true"}
 
     def spawn(self, name, command, inside=()):

@@ -7,11 +7,11 @@ import pytest
 from helpers import ROOT
 
 from yolov8b_star import __version__
-from yolov8b_star.ros.graph import BRIDGE, STACK
+from yolov8b_star.ros.graph import BAG_WRITER, BRIDGE, STACK
 
 PROBE = """
-import yolov8b_star, yolov8b_star.files
-yolov8b_star.Detector(), yolov8b_star.SwayPredictor()
+import yolov8b_star, yolov8b_star.files, yolov8b_star.profiles
+yolov8b_star.Detector(), yolov8b_star.SwayPredictor(), yolov8b_star.profiles.Profiles.load("xarm6", "zed")
 print(yolov8b_star.files.share("worlds/meshes/fruit.obj"))
 """
 
@@ -33,4 +33,4 @@ def test_an_install_is_complete_outside_the_checkout(tmp_path, tool):
     assert subprocess.check_output([prefix / "bin/yolov8b-star", "--version"], **outside).strip() == __version__
     assert f"<version>{__version__}</version>" in (prefix / "share/yolov8b_star/package.xml").read_text()
     assert (prefix / "share/yolov8b_star/launch/harvest_sim.launch.py").is_file()
-    assert all(os.access(prefix / "lib/yolov8b_star" / name, os.X_OK) for name in (*STACK, BRIDGE))
+    assert all(os.access(prefix / "lib/yolov8b_star" / name, os.X_OK) for name in (*STACK, BRIDGE, BAG_WRITER))

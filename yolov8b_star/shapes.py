@@ -3,8 +3,11 @@
 import os
 import xml.etree.ElementTree as ET
 from dataclasses import dataclass
+from functools import cache, lru_cache
+from itertools import combinations, pairwise, starmap
 from pathlib import Path
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -12,7 +15,9 @@ from yolov8b_star.errors import HarvestError
 from yolov8b_star.geometry import frame_along, pose, transform
 from yolov8b_star.values import Array
 
-MESH_PARTS = 3
+MESH_PARTS, MESH_STEPS, MESH_SAMPLE = 4, 20, 200
+PART_COST = 1.05
+"""Each capsule takes time to check, so one more must save this much bulk."""
 ENVELOPE = "envelope"
 """The name of a `collision` element that only contains the real part."""
 _CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T - 0.5
@@ -61,11 +66,8 @@ def read_shapes(collision: ET.Element, body: int, body_from_link: Array, colour:
         return [Shape(body, pose(np.eye(3), placement[:3, 3]), size, colour, is_parallel)]
     if solid is None or kind != "mesh":
         raise HarvestError(f"the URDF has a collision shape of kind {kind}; use a box, cylinder, sphere or mesh")
-    triangles = transform(placement, _triangles(solid.get("filename", "")) * numbers(solid, "scale", "1 1 1"))
-    middles = triangles.mean(axis=1)
-    along = middles @ _main_axes(triangles.reshape(-1, 3))[0]
-    parts = np.digitize(along, np.linspace(along.min(), along.max(), MESH_PARTS + 1)[1:-1])
-    return [_wrap(body, triangles[parts == part].reshape(-1, 3), colour) for part in np.unique(parts)]
+    tubes = _mesh_tubes(solid.get("filename", ""), tuple(numbers(solid, "scale", "1 1 1")))
+    return [Shape(body, placement @ tube.body_from_shape, tube.size, colour, False) for tube in tubes]
 
 
 def spun(tube: Shape) -> Shape:
@@ -75,22 +77,61 @@ def spun(tube: Shape) -> Shape:
     return Shape(tube.body, pose(np.eye(3), (0, 0, ends[:, 2].mean())), size, tube.colour, False)
 
 
-def _main_axes(points: Array) -> Array:
-    return np.linalg.eigh(np.cov(np.unique(points, axis=0).T))[1].T[::-1]
+@lru_cache(maxsize=64)
+def _mesh_tubes(address: str, scale: tuple[float, ...]) -> list[Shape]:
+    return [_wrap(0, part.reshape(-1, 3), np.zeros(3)) for part in _parts(_refined(_triangles(address) * scale))]
+
+
+def _refined(triangles: Array) -> Array:
+    """The same surface with no long edge, so that it can be parted anywhere."""
+    done, longest = [], float(np.ptp(triangles.reshape(-1, 3), axis=0).max()) / MESH_STEPS
+    while len(triangles):
+        edges = np.linalg.norm(triangles - np.roll(triangles, -1, axis=1), axis=2)
+        is_long = edges.max(axis=1) > longest
+        done.append(triangles[~is_long])
+        order = (edges[is_long].argmax(axis=1)[:, None] + np.arange(3)) % 3
+        a, b, c = np.take_along_axis(triangles[is_long], order[..., None], axis=1).transpose(1, 0, 2)
+        triangles = np.vstack([np.stack([a, (a + b) / 2, c], axis=1), np.stack([(a + b) / 2, b, c], axis=1)])
+    return np.vstack(done)
+
+
+def _parts(triangles: Array) -> list[Array]:
+    """Cut a mesh across its length, wherever that leaves its capsules least bulk."""
+    middles = triangles.mean(axis=1)
+    along = middles[:, np.ptp(middles, axis=0).argmax()]
+    slices = np.unique(np.floor((along - along.min()) / np.ptp(along) * (MESH_STEPS - 1e-6)), return_inverse=True)[1]
+    corners, count = (
+        [np.unique(triangles[slices == n].reshape(-1, 3), axis=0) for n in np.unique(slices)],
+        slices.max() + 1,
+    )
+    corners = [each[:: 1 + len(each) // MESH_SAMPLE] for each in corners]
+
+    @cache
+    def bulk(start: int, end: int) -> float:
+        return _bulk(_wrap(0, np.vstack(corners[start:end]), np.zeros(3)))
+
+    choices = ((0, *cuts, count) for more in range(MESH_PARTS) for cuts in combinations(range(1, count), more))
+    best = min(choices, key=lambda ends: sum(starmap(bulk, pairwise(ends))) * PART_COST ** len(ends))
+    return [triangles[(slices >= start) & (slices < end)] for start, end in pairwise(best)]
+
+
+def _bulk(shape: Shape) -> float:
+    """Like a capsule's volume, but harder on a wide one, since width is what keeps an arm out of a canopy."""
+    return shape.size[0] ** 3 * shape.size.sum()
 
 
 def _wrap(body: int, points: Array, colour: Array) -> Shape:
-    """The cylinder whose capsule holds the points in least volume, along a main axis or one of the body's."""
+    """The cylinder whose capsule holds the points in least bulk, along their main axis or one of the body's."""
     shapes = []
-    for rotation in frame_along(np.vstack([_main_axes(points), np.eye(3)])):
+    for rotation in frame_along(np.vstack([np.linalg.eigh(np.cov(points.T))[1][:, -1], np.eye(3)])):
         local = points @ rotation
-        middle = (local.min(axis=0) + local.max(axis=0)) / 2
-        across = np.linalg.norm(local[:, :2] - middle[:2], axis=1)
-        caps = np.sqrt(across.max() ** 2 - across**2)
+        middle = np.array(cv2.minEnclosingCircle(np.float32(1000 * local[:, :2]))[0]) / 1000
+        across = np.linalg.norm(local[:, :2] - middle, axis=1)
+        caps = np.sqrt(np.maximum(across.max() ** 2 - across**2, 0))
         low, high = (local[:, 2] + caps).min(), (local[:, 2] - caps).max()
-        placement = pose(rotation, rotation @ (*middle[:2], (low + high) / 2))
+        placement = pose(rotation, rotation @ (*middle, (low + high) / 2))
         shapes.append(Shape(body, placement, np.array([across.max(), max(high - low, 0.0)]), colour, False))
-    return min(shapes, key=lambda shape: shape.size[0] ** 2 * (shape.size[1] + 4 / 3 * shape.size[0]))
+    return min(shapes, key=_bulk)
 
 
 def _triangles(address: str) -> Array:

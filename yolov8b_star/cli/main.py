@@ -146,7 +146,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--seed", type=_number(int, 0, 2**30), default=1000, metavar="N", help="the first tree's (default: 1000)")
 
     add = command("bench", "bench:bench", "Measure one stage beside its baselines.", writes=False)
-    add("stage", choices=["detect", "localize", "sway", "plan", "harvest"])
+    add("stage", choices=["detect", "localize", "sway", "plan", "harvest", "topics"])
     add("--tree", nargs="+", metavar="NAME_branches.csv", help="measured trees (default: 12 generated ones)")
     add("--seed", type=_number(int, 0, 2**30), default=0, metavar="N", help="the first tree's (default: 0)")
     add("--weights", type=Path, metavar="FILE", help="for sway, a sway predictor; or else " + weights_help)

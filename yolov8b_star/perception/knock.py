@@ -26,7 +26,7 @@ MAX_MISMATCH = 0.45
 PATIENCE = 0.4
 SETTLING_FRAMES = 6
 CALM_PERIOD = 3
-"""Until there is doubt, only one frame in this many is checked."""
+"""Unless there is doubt, or the arm has been hidden, only one frame in this many is checked."""
 
 
 class KnockCheck:
@@ -44,7 +44,7 @@ class KnockCheck:
         self._body_from_tubes = np.reshape([tube.body_from_shape for tube in tubes], (-1, 4, 4))
         self._points, self._normals = np.reshape(points, (-1, SPOTS_PER_TUBE, 4))[..., :3].copy(), normals[:, :3].copy()
         self._last: tuple[float, Array] | None = None
-        self._doubted_for, self._frames = 0.0, 0
+        self._doubted_for, self._frames, self._is_hidden = 0.0, 0, False
         self._first_turns: list[Array] = []
         self._settled = np.eye(4)
 
@@ -58,12 +58,13 @@ class KnockCheck:
         )
         (last_stamp, last_poses), self._last = self._last or (frame.stamp, poses), (frame.stamp, poses)
         step = min(abs(frame.stamp - last_stamp), PATIENCE / 2)
-        if self._frames % CALM_PERIOD and not self._doubted_for and self._frames > SETTLING_FRAMES:
+        if self._frames % CALM_PERIOD and not (self._doubted_for or self._is_hidden) and self._frames > SETTLING_FRAMES:
             return
         spots = _facing(self._points, self._normals, poses, last_poses, MAX_SPEED * step)
         distance = spots[:, 2].mean() if len(spots) else 1.0
         turn, mismatch, gain = _best_turn(spots, frame.depth, kinds, frame.intrinsics.pinhole)
-        if mismatch < 0:
+        self._is_hidden = mismatch < 0
+        if self._is_hidden:
             return
         # A wrist camera sees little but the tool, so near that a calibration's own error looks like a turn.
         # The tool should never move in its image, however, so once its place is known a far smaller turn counts.

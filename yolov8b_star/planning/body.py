@@ -10,7 +10,7 @@ from yolov8b_star.values import Array
 
 HELD_TOLERANCE = 0.005
 """How much larger than measured a held fruit is taken to be."""
-ROBOT_MARGIN = 0.005
+ROBOT_MARGIN, LEAST_START_GAP = 0.005, 0.002
 SHELTER = (0.2, 0.2, 0.7)
 """The base's own corner of the space that the platform keeps clear."""
 TRIALS, ALWAYS = 200, 0.9
@@ -73,6 +73,17 @@ def build_body(arm: Arm, settings: PlannerConfig, holding: bool) -> Body:
     return body._replace(
         checks=checks[kept], levers=levers[kept], boxes=np.vstack([arm.boxes, keep_out_boxes(settings)])
     )
+
+
+def pose_problem(body: Body, arm: Arm, joints: Array) -> str | None:
+    """Why no move can begin from these joints, whatever the canopy."""
+    if not arm.within_limits(joints):
+        return "the arm is outside its URDF's joint limits; jog it back"
+    gaps = robot_gaps(body, joints)
+    if gaps.min() > LEAST_START_GAP:
+        return None
+    is_own = body.checks[gaps.argmin(), 1] != PLATFORM
+    return f"the arm's model touches {'itself' if is_own else 'the deck, the bin or a keep-out box'}; jog it clear"
 
 
 def with_fruit(body: Body, arm: Arm, radius: float) -> Body:

@@ -25,7 +25,9 @@ class ArmListener:
         self.history = ArmHistory([])
         self._urdf, self._ages = "", deque[float](maxlen=25)
         self._description = node.follow(String, node.driver(robot.description), self._describe, advice=robot.advice)
-        self._joints = node.follow(JointState, node.driver(robot.joint_states), depth=HISTORY, lossy=True, advice=robot.advice)
+        self._joints = node.follow(
+            JointState, node.driver(robot.joint_states), depth=HISTORY, lossy=True, advice=robot.advice
+        )
 
     @property
     def states(self) -> deque[ArmState]:

@@ -18,6 +18,7 @@ from yolov8b_star.values import Frame
 BACKLOG = 12
 MIN_RATE = 9.5
 MAX_DELAY = 0.25
+SHARED_MEMORY = "start the driver with FASTRTPS_DEFAULT_PROFILES_FILE set to this package's config/fastdds.xml"
 
 
 class CameraListener:
@@ -69,7 +70,7 @@ class CameraListener:
             findings["camera rate"] = f"images come at {rate:.0f} Hz; get 10 or more, by USB 3 or a lower resolution"
         if len(paired) < len(stamps) / 2:
             count = f"{len(stamps) - len(paired)} of the last {len(stamps)}"
-            findings["pairing"] = f"{count} colour images have no depth with the same stamp; {advice}"
+            findings["pairing"] = f"{count} colour images have no depth with their stamp; {advice}; and {SHARED_MEMORY}"
         try:
             if paired:
                 self.frame_at(paired[-1])

@@ -16,7 +16,9 @@ class DetectorNode(StackNode):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self._detector = make_detector(self.config, threads=1)
+        self._detector = make_detector(
+            self.config, threads=1 if self.setting("simulated", False) else 2
+        )  # Gazebo needs a core.
         self._boxes = self.create_publisher(Detection2DArray, topics.DETECTIONS, 1)
         self._drawing = self.create_publisher(Image, topics.DRAWING, 1)
         self.follow(Image, self.driver(self.profiles.camera.colour), self._on_image, advice=self.profiles.camera.advice)

@@ -9,7 +9,9 @@ from rclpy.signals import SignalHandlerOptions
 from yolov8b_star.arm import Arm
 from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.errors import HarvestError
+from yolov8b_star.fittings import planned_arm
 from yolov8b_star.harvest.interlock import MIN_SCALING, SLIDER
+from yolov8b_star.planning.body import Body, build_body, pose_problem
 from yolov8b_star.profiles import require_namespaces
 from yolov8b_star.ros.camera_listener import CameraListener
 from yolov8b_star.ros.drivers import Drivers
@@ -29,12 +31,12 @@ class Doctor(StackNode):
         except HarvestError as error:
             self._refusals["calibration"] = str(error)
         self._camera, self._robot = CameraListener(self, self._calibration, lambda: None), Drivers(self, self._on_arm)
-        self._arm: Arm | None = None
+        self._model: tuple[Body, Arm] | None = None
+        self._began_at = time.monotonic()
 
     def examine(self) -> Findings:
         """Until all is well, or time is up."""
-        began = time.monotonic()
-        while (elapsed := time.monotonic() - began) < MOST_TIME:
+        while (elapsed := time.monotonic() - self._began_at) < MOST_TIME:
             try:  # What would end a node is one more finding here.
                 self.spinner.spin_once(timeout_sec=0.02)
                 self._robot.listen()
@@ -53,17 +55,17 @@ class Doctor(StackNode):
             findings["gripper"] = (
                 "the gripper says that it holds something; clear it, or check `holding` in its profile"
             )
-        if self._arm and robot.arm.states and not self._arm.within_limits(robot.arm.states[-1].joints):
-            findings["joint states"] = "the arm is outside its URDF's joint limits; jog it back"
+        if self._model and robot.arm.states:
+            findings["arm's pose"] = pose_problem(*self._model, robot.arm.states[-1].joints)
         return findings
 
     def _on_arm(self, arm: Arm) -> None:
-        self._arm = arm
         try:
-            if self._calibration:
-                self._calibration.mount_on(arm)
+            arm = planned_arm(arm, self._calibration.mount_on(arm) if self._calibration else None)
         except HarvestError as error:
             self._refusals["calibration"] = str(error)
+        self._model = (build_body(arm, self.config.on_hardware().planner, holding=False), arm)
+        self._began_at = time.monotonic()  # That may have taken long, and nothing was heard meanwhile.
 
 
 def examine(namespace: str, parameters: dict[str, Any]) -> Findings:

@@ -60,6 +60,11 @@ class Drivers:
     def faults(self) -> list[Fault]:
         """A stopped arm, or a controller that has given up or keeps another time, takes no braking trajectory."""
         failure, self.controller.failure = self.controller.failure, None
-        stuck = (self.findings.get("arm's state"), self.findings["controller"], self.findings.get("arm's clock"), failure)
+        stuck = (
+            self.findings.get("arm's state"),
+            self.findings["controller"],
+            self.findings.get("arm's clock"),
+            failure,
+        )
         others = (cause for cause in self.findings.values() if cause and cause not in stuck)
         return [*(Fault(cause, can_brake=False) for cause in stuck if cause), *map(Fault, others)]

@@ -76,7 +76,9 @@ class Feed:
         qos = QoSProfile(depth=self._depth)
         if self._lossy or any(offer.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for offer in offers):
             qos.reliability = ReliabilityPolicy.BEST_EFFORT
-        if not self._lossy and all(offer.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers):
+        if not self._lossy and all(
+            offer.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers
+        ):
             qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
         kind, group = self._kind or interface(offers[0].topic_type), None if self._callback else _Unserved()
         self.subscription = self._node.create_subscription(

@@ -1,6 +1,7 @@
 """The node graph as data, read by the launch file and by `harvest --sim gazebo`."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.config import Config
 from yolov8b_star.errors import HarvestError
+from yolov8b_star.files import share
 from yolov8b_star.harvest.stack import open_run
 from yolov8b_star.profiles import KINDS, Profiles, require_namespaces, shipped
 
@@ -29,6 +31,13 @@ ONE_THREAD = {
     "OPENCV_FOR_THREADS_NUM": "1",
 }
 """Five processes share the cores already; thread pools inside them only wait on each other."""
+DDS_PROFILES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+
+
+def node_variables(inherited: Mapping[str, str]) -> dict[str, str]:
+    """What to add to a node's environment. A Fast DDS profile of the user's is left in force."""
+    has_own = any(name in inherited for name in DDS_PROFILES)
+    return ONE_THREAD | ({} if has_own else {DDS_PROFILES[0]: str(share("config/fastdds.xml"))})
 
 
 @dataclass(frozen=True)

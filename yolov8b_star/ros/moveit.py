@@ -7,6 +7,7 @@ still go straight to the controller, where they replace MoveIt's goal. This has 
 import tempfile
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from string import Template
 from xml.sax.saxutils import quoteattr
@@ -21,6 +22,7 @@ from shape_msgs.msg import SolidPrimitive
 from yolov8b_star.arm import Arm
 from yolov8b_star.files import share
 from yolov8b_star.harvest.harvester import Command
+from yolov8b_star.harvest.motion import LEAD, braking, cut, join
 from yolov8b_star.harvest.moves import View
 from yolov8b_star.planning.body import keep_out_boxes
 from yolov8b_star.ros import messages
@@ -45,19 +47,18 @@ class MoveItExecutor(Executor):
         self._manager, self._thread = self._moveit.get_trajectory_execution_manager(), ThreadPoolExecutor(1)
         self._running: Future[None] | None = None
         self._plan: Trajectory | None = None
-        self._mirrored_at = -np.inf
+        self._mirrored_at, self._acceleration = -np.inf, node.config.planner.acceleration
 
     def execute(self, command: Command, joints: Array, now: float, scaling: float) -> None:
-        if command.goal is None or (command.plan is not None and command.plan is self._plan):
+        goal, plan, whole = command.goal, command.plan, self._plan
+        if whole and whole is plan:
             return
-        self._plan, plan, is_idle = None, command.plan, not self._running or self._running.done()
-        if not (
-            plan
-            and is_idle
-            and not command.goal.velocities[0].any()
-            and np.allclose(plan.positions[0], joints, atol=0.005)
-        ):
-            super().execute(command, joints, now, scaling)
+        if whole and not goal and whole.end > now + LEAD:  # Pieces would run out by themselves, but this is no piece.
+            goal = join(cut(whole, now - LEAD / 2, now + LEAD), braking(whole, now + LEAD, self._acceleration))
+        self._plan, is_idle = None, not self._running or self._running.done()
+        is_from_rest = plan and not plan.velocities[0].any() and np.allclose(plan.positions[0], joints, atol=0.005)
+        if not (goal and plan and is_idle and is_from_rest):
+            super().execute(replace(command, goal=goal), joints, now, scaling)
         elif message := self._message(plan, joints, now, scaling):
             self._plan = plan
             self._controller.expect_replacement()

@@ -68,7 +68,9 @@ class StackNode(Node):
         self.spinner = SingleThreadedExecutor()
         self.spinner.add_node(self)
         self._feeds_made: list[Feed] = []
-        self._ticks = self.follow(ClockMessage, "/clock", lossy=True) if self.get_parameter("use_sim_time").value else None
+        self._ticks = (
+            self.follow(ClockMessage, "/clock", lossy=True) if self.get_parameter("use_sim_time").value else None
+        )
         self._durations: deque[float] = deque(maxlen=100)
         self._began, self._logged = time.monotonic(), set[str]()
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)

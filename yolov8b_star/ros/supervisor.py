@@ -22,13 +22,7 @@ from yolov8b_star.signals import on_interrupt, restoring_handlers
 from yolov8b_star.sim.gazebo import private_transport, require_gazebo
 
 DOMAINS = range(60, 102)
-OUTSIDE_DISCOVERY = (
-    "ROS_STATIC_PEERS",
-    "ROS_DISCOVERY_SERVER",
-    "FASTRTPS_DEFAULT_PROFILES_FILE",
-    "FASTDDS_DEFAULT_PROFILES_FILE",
-    "CYCLONEDDS_URI",
-)
+OUTSIDE_DISCOVERY = ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "CYCLONEDDS_URI", *graph.DDS_PROFILES)
 GRACE = 8.0
 PR_SET_PDEATHSIG = 1
 
@@ -58,25 +52,35 @@ def private_domain() -> Iterator[dict[str, str]]:
 
 def run_graph(config: Config, folder: Path, say: Callable[[str], None]) -> None:
     """Run a harvest in Gazebo to its end. If any node dies, stop the rest and raise."""
-    processes: dict[str, subprocess.Popen[bytes]] = {}
     with private_domain() as domain, tempfile.TemporaryDirectory(prefix="yolov8b_star_") as scratch:
         variables = {name: value for name, value in os.environ.items() if name not in OUTSIDE_DISCOVERY}
         variables |= {"ROS_LOG_DIR": str(folder / "log"), "RCUTILS_CONSOLE_OUTPUT_FORMAT": "[{name}] {message}"}
-        variables |= domain | private_transport() | graph.ONE_THREAD | {"TMPDIR": scratch}
+        variables |= domain | private_transport() | graph.node_variables(variables) | {"TMPDIR": scratch}
         say("To watch with ROS tools: " + " ".join(f"{name}={value}" for name, value in domain.items()))
         say("Starting Gazebo and the nodes. The first run also compiles the kernels, which takes about two minutes.")
-        try:
-            for node in graph.simulation_graph(config, folder, bridge_describes_robot=True):
-                processes[node.name] = _start(node, Path(scratch), variables)
+        nodes = graph.simulation_graph(config, folder, bridge_describes_robot=True)
+        with running(nodes, Path(scratch), variables) as processes:
             while not (ended := [name for name, process in processes.items() if process.poll() is not None]):
                 time.sleep(0.05)
-        finally:
-            _stop(processes)
     for name in sorted(processes, key=lambda name: name not in ended):
         status = processes[name].returncode
         if status or (name in ended and name != graph.LAST_TO_WORK):
             cause = f"signal {-status}" if status < 0 else f"status {status}"
             raise HarvestError(f"{name} ended with {cause}, so the harvest was stopped; see the messages above")
+
+
+@contextmanager
+def running(
+    nodes: list[graph.NodeSpec], scratch: Path, variables: dict[str, str]
+) -> Iterator[dict[str, subprocess.Popen[bytes]]]:
+    """The nodes' processes by name, all of which are ended afterwards."""
+    processes = {}
+    try:
+        for node in nodes:
+            processes[node.name] = _start(node, scratch, variables)
+        yield processes
+    finally:
+        _stop(processes)
 
 
 def node_command(node: graph.NodeSpec, scratch: Path) -> list[str]:
