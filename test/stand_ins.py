@@ -249,7 +249,7 @@ class StandIns(StackNode):
             max(truth["top_speed"], speed),
             world.time if speed > 1e-3 else truth["moved_at"],
         )
-        if self.fault not in ("abort", "protective stop", "jam", "slider"):
+        if self.fault not in ("abort", "protective stop", "jam") and world.controller.scaling == 1:
             truth["top_acceleration"] = max(truth["top_acceleration"], np.abs(world.velocities - before).max() / TICK)
         if world.ticks % 5 == 0:
             truth["crashes"] += self.contacts.hits_itself()

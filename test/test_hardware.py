@@ -190,6 +190,7 @@ def test_a_ur_halts_at_every_fault_resumes_only_when_told_and_picks_at_a_quarter
         truth = cell.truth
     assert truth["moved_at"] < killed_at + 0.8
     assert (truth["invalid"], truth["cancels"], truth["crashes"]) == ([], 0, 0)
+    print(truth)
     assert truth["top_speed"] < 1.05 * np.pi / 4
     assert "Traceback" not in cell.log
     assert read_run(folder)[0]["picked"] == truth["picked"]

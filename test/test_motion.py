@@ -71,6 +71,25 @@ def test_braking_keeps_to_the_path_and_the_limit_and_wastes_no_time(arm, seed, s
     assert path.query(stop.sample(np.linspace(stop.times[0], stop.end, 50))[0])[0].max() < 5e-4
 
 
+@pytest.mark.parametrize("brakes", [False, True])
+def test_a_piece_that_is_too_late_to_join_is_recalled_and_the_arm_stops_without_a_jump(arm, brakes):
+    plan, motion = time_path(arm, WAYPOINTS, Planner(arm).limits), Motion(WAYPOINTS[0], 1.0, 8.0)
+    motion.start(plan, 1.0)
+
+    def step(now, _):
+        motion.catch_up(now)
+        if brakes and now > 1.6:
+            motion.brake(now)
+        piece = motion.piece(now)
+        if piece and now > 1.6:
+            assert motion.due - now == pytest.approx(0.1 if brakes else 0.3, abs=0.021)
+            return motion.recall()
+        return piece
+
+    assert drive(arm, WAYPOINTS[0], step, 3)[-1] == pytest.approx(motion.plan.positions[-1])
+    assert motion.interrupted
+
+
 CENTRE = np.array([0.7, 0.3, 0.4])
 
 

@@ -76,6 +76,7 @@ def twist_and_carry(moves: Moves, fruit: Fruit, way: Approach, trip: Trip) -> St
     twist = time_path(moves.planner.arm, np.array([0 * turn, turn]), moves.planner.limits).later(start)
     motion.divert(overlay(motion.plan, twist, start), moves.now)
     inside = moves.destination
+    yield  # The twist must be sent before planning holds it up.
     outside = np.append(way.joints[:-1], inside[-1])
     trip = replace(trip, goals=[np.append(goal[:-1], inside[-1]) for goal in trip.goals])
     plan = yield from moves.plan(trip, inside, moves.view.scene.without(fruit.track), via=outside)

@@ -22,6 +22,7 @@ MAX_AGE = 0.5
 """Older images or joint states stop the arm."""
 SET_ASIDE_TIME = 15.0
 SHOWING_TIME = 3.0
+SENDING_TIME = 0.02
 MAX_DISPLACEMENT = 0.003
 """An arm found farther than this from where its plan left it starts the cycle afresh."""
 
@@ -124,6 +125,12 @@ class Harvester:
     def run_out(self) -> None:
         """Add nothing to the motion already sent, not even braking, and plan afresh at the next `resume`."""
         self._is_lost = self._cycle is not None
+
+    def is_too_late(self, now: float) -> bool:
+        """Ask just before sending a step's goal. If it is too late, do not send it: the arm stops, and plans again."""
+        if is_late := now + SENDING_TIME > self._moves.motion.due:
+            self._moves.motion.recall()
+        return is_late
 
     def resume(self, now: float, state: ArmState, scaling: float) -> None:
         """Call before unpausing an arm at rest. Unless it is where its plan left it, the pick is given up."""

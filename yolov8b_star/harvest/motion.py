@@ -67,8 +67,10 @@ class Motion:
     """What the arm has been told to do. `interrupted` says that it will stop short of the last plan's end."""
 
     def __init__(self, joints: Array, now: float, acceleration: float) -> None:
-        self.plan = self._sent = Trajectory.resting(joints, now)
+        self.plan = self._sent = self._sent_before = Trajectory.resting(joints, now)
         self.interrupted = False
+        self.due = np.inf
+        """When the latest piece parts from the one before. Sent after that, it would make the arm jump."""
         self._acceleration = acceleration
         self._sent_at, self._follows_until, self._is_new = -np.inf, np.inf, False
 
@@ -99,15 +101,21 @@ class Motion:
         if self._is_new or self._follows_until < np.inf:
             self.plan, self.interrupted, self._follows_until, self._is_new = self._sent, True, np.inf, False
 
+    def recall(self) -> None:
+        """The latest piece could not be sent in time, so the one before it runs out."""
+        self._sent, self._is_new = self._sent_before, True
+        self.run_out()
+
     def piece(self, now: float) -> Trajectory | None:
         """The next goal for the controller, if one is due."""
         if not self._is_new and (self._follows_until == np.inf or now < self._sent_at + PERIOD):
             return None
+        self._sent_before, self.due = self._sent, min(now + LEAD if self._is_new else np.inf, self._follows_until)
         if self.interrupted or self.plan.end <= now + HORIZON + PERIOD:
-            self._sent, self._follows_until = cut(self.plan, now - LEAD / 2, max(self.plan.end, now + HORIZON)), np.inf
+            self._sent, self._follows_until = cut(self.plan, now - LEAD, max(self.plan.end, now + HORIZON)), np.inf
         else:
             self._follows_until = now + HORIZON
             stop = braking(self.plan, self._follows_until, self._acceleration)
-            self._sent = join(cut(self.plan, now - LEAD / 2, self._follows_until), stop)
+            self._sent = join(cut(self.plan, now - LEAD, self._follows_until), stop)
         self._sent_at, self._is_new = now, False
         return self._sent

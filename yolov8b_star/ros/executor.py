@@ -11,8 +11,8 @@ from yolov8b_star.ros.controller import Controller
 from yolov8b_star.trajectory import Trajectory
 from yolov8b_star.values import Array
 
-MAX_STEP = 0.3
-"""A goal that begins farther than this from the measured joints is a mistake."""
+MAX_STEP, MAX_LAG = 0.3, 0.5
+"""A goal that begins farther from the measured joints than this, and than it moves in MAX_LAG, is a mistake."""
 
 
 def defect(trajectory: Trajectory, arm: Arm, joints: Array) -> str | None:
@@ -27,7 +27,8 @@ def defect(trajectory: Trajectory, arm: Arm, joints: Array) -> str | None:
         return "is too fast"
     if (np.abs(trajectory.positions - trajectory.positions.clip(arm.lower, arm.upper)) > 1e-6).any():
         return "leaves the joint limits"
-    return "begins far from the arm" if np.abs(trajectory.positions[0] - joints).max() > MAX_STEP else None
+    farthest = max(MAX_STEP, MAX_LAG * np.abs(trajectory.velocities).max())
+    return "begins far from the arm" if np.abs(trajectory.positions[0] - joints).max() > farthest else None
 
 
 class Executor:

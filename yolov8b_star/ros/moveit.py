@@ -54,7 +54,7 @@ class MoveItExecutor(Executor):
         if whole and whole is plan:
             return
         if whole and not goal and whole.end > now + LEAD:  # Pieces would run out by themselves, but this is no piece.
-            goal = join(cut(whole, now - LEAD / 2, now + LEAD), braking(whole, now + LEAD, self._acceleration))
+            goal = join(cut(whole, now - LEAD, now + LEAD), braking(whole, now + LEAD, self._acceleration))
         self._plan, is_idle = None, not self._running or self._running.done()
         is_from_rest = plan and not plan.velocities[0].any() and np.allclose(plan.positions[0], joints, atol=0.005)
         if not (goal and plan and is_idle and is_from_rest):

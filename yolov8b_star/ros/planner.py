@@ -197,8 +197,11 @@ class PlannerNode(StackNode):
         return self._stepped_at - self._epoch
 
     def _obey(self, command: Command) -> None:
-        assert self._executor and self._readings
+        assert self._executor and self._readings and self._harvester
         now = self.now()
+        if command.goal and command.goal.velocities.any() and self._harvester.is_too_late(now - self._epoch):
+            self.get_logger().warning("a step took too long, so the arm stops and plans again; free some CPU")
+            command = replace(command, goal=None, plan=None)
         self._executor.execute(command, self._readings.state.joints, now - self._epoch, self._interlock.scaling)
         if self._interlock.is_running:
             self._robot.gripper.command(command.suction, command.touching, now)
