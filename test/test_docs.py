@@ -29,4 +29,6 @@ def test_the_yaml_examples_load(tmp_path):
     for path, text in zip((config, calibration), examples("files.md", "yaml"), strict=True):
         path.write_text(text)
     assert load_config(config).planner.speed == 0.5
+    (tmp_path / "cell.yaml").write_text(examples("hardware.md", "yaml")[0])
+    assert len(load_config(tmp_path / "cell.yaml").planner.keep_out) == 2
     assert Calibration.load(calibration).translation_m == (-0.8, 0.4, 0.45)
