@@ -1,10 +1,10 @@
-# Every setting, at its default. Copy this file, keep the lines that you change, and pass it as
-# `--config FILE` or `config:=FILE`. Relative paths count from the file's folder.
+# Settings for `--config FILE` or `config:=FILE`, as `yolov8b-star config` prints them.
+# A file needs only those that it changes. Relative paths count from its folder.
 format: 1
 
 detector:
   # A detector's .onnx file; empty for the shipped one
-  weights: ""
+  weights: ''
   # Weaker boxes are left out
   min_score: 0.35
   # cpu or cuda
@@ -18,11 +18,11 @@ crop:
   # Paler skin is not ripe
   ripe_saturation: 0.49
   # The detector's classes that are ripe, with commas between; empty to go by colour
-  ripe_classes: ""
+  ripe_classes: ''
 
 localizer:
   # A hand-eye calibration file; empty for the simulator's
-  calibration: ""
+  calibration: ''
   # Fruit and wood are mapped this far from the base, m
   radius: 1.5
   # Stop if the arm, seen in depth, shows the camera turned by more
@@ -34,7 +34,7 @@ sway:
   # With `envelope`, what is added to the margin, m
   envelope: 0.01
   # A sway predictor's .onnx file; empty for the shipped one
-  weights: ""
+  weights: ''
 
 planner:
   # Least distance from anything hard that was seen, m
@@ -88,7 +88,7 @@ hardware:
 
 sim:
   # A NAME_branches.csv beside its NAME_fruit.csv; empty for a generated peach
-  tree: ""
+  tree: ''
   # 0, 10 or 25 mm RMS at the twig tips
   wind: breeze
   # Draws the tree, leaves, ripeness, wind and sensor errors

@@ -1,15 +1,19 @@
 """The files that users write or keep: configs, calibrations, trees and data sets."""
 
+import re
+
 import numpy as np
 import pytest
 import yaml
-from helpers import HEADER, ROOT, write_tree
+from helpers import HEADER, ROOT, run, write_tree
 from hypothesis import given
 from hypothesis import strategies as st
 
 from yolov8b_star.calibration.file import Calibration
+from yolov8b_star.calibration.recording import read_pairs
 from yolov8b_star.config import Config, load_config
 from yolov8b_star.errors import HarvestError
+from yolov8b_star.lens import load_lens
 from yolov8b_star.perception.dataset import DataSet
 from yolov8b_star.sim.tree import read_tree
 
@@ -25,9 +29,79 @@ quaternion_xyzw: [-0.5, 0.5, -0.5, 0.5]
 
 def test_the_shipped_config_lists_every_default_with_its_description():
     text = (ROOT / "config/harvest.yaml").read_text()
+    assert text == run("config").stdout, "run `./run config > config/harvest.yaml`"
     assert yaml.safe_load(text) == Config().model_dump()
-    for group in list(Config.model_fields.values())[1:]:
-        assert all(f"# {field.description}\n" in text for field in group.annotation.model_fields.values())
+
+
+@given(text=st.text(st.characters(exclude_categories=["Cs"]), max_size=12), small=st.floats(0, 0.1))
+def test_a_saved_config_reads_back_whatever_its_text(tmp_path_factory, text, small):
+    config = Config().changed({"crop.ripe_classes": text, "planner.margin": small, "planner.keep_out": [[small] * 6]})
+    config.save(path := tmp_path_factory.mktemp("saved") / "config.yaml")
+    assert load_config(path) == config
+
+
+YAML_READERS = {
+    "planner:\n  margin: 0.02\nsim:\n  wind: gusty\nhardware:\n  bin_rim: [0.1, -0.5, 0.0]\n": load_config,
+    CALIBRATION + "held_out_error_mm: 1.5\n": Calibration.load,
+    "width: 640\nheight: 480\nk: [500.5, 0, 320.5, 0, 500.5, 240.5, 0, 0, 1]\n": load_lens,
+    "val: images\nnames: [Ripe, Green]\n": lambda path: DataSet(path).names,
+}
+
+
+@pytest.mark.parametrize("clean", YAML_READERS, ids=["config", "calibration", "lens", "data set"])
+@given(
+    ending=st.sampled_from(["\n", "\r\n", "\n\n", " \n"]),
+    top=st.sampled_from(["", "\ufeff", "# Row 4\n", "Row 4, north side\n\n"]),
+    upper=st.booleans(),
+    lists=st.sampled_from([(".", ", "), (".", "; "), (",", "; "), (",", ";"), (",", ", ")]),
+)
+def test_a_yaml_file_reads_the_same_however_it_was_saved_or_the_cause_is_named(
+    tmp_path_factory, clean, ending, top, upper, lists
+):
+    path = tmp_path_factory.mktemp("é è") / "my file.yaml"
+    path.write_text(clean)
+    expected, text = YAML_READERS[clean](path), clean
+    if "names" not in clean:
+        text = text.replace(", ", lists[1]).replace(".", lists[0])
+    text = re.sub(r"\w+:", lambda key: key[0].upper(), text) if upper else text
+    path.write_bytes((top + text.replace("\n", ending)).encode())
+    if top.startswith("Row") or (lists != (".", ", ") and "names" not in clean):
+        with pytest.raises(HarvestError, match="before a title|decimal points"):
+            YAML_READERS[clean](path)
+    else:
+        assert YAML_READERS[clean](path) == expected
+
+
+@given(box=st.tuples(*[st.integers(1, 999)] * 4), comma=st.booleans(), gap=st.sampled_from([" ", ";", "\t", "; "]))
+def test_a_label_reads_the_same_however_it_was_saved(tmp_path_factory, box, comma, gap):
+    x, y, width, height = np.array(box) / 1000
+    line = gap.join(map(str, (0, x, y, width, height))).replace(".", "," if comma else ".")
+    files = {"data.yaml": "val: images\nnames: [a]", "images/é x.png": "", "labels/é x.txt": f"\ufeff\r\n{line} \r\n"}
+    [sample] = write_files(tmp_path_factory.mktemp("set"), files).read("val")
+    expected = np.clip([x - width / 2, y - height / 2, x + width / 2, y + height / 2], 0, 1)
+    assert sample.boxes_xyxy[0] == pytest.approx(expected)
+
+
+@given(seed=st.integers(0, 10**6), style=st.sampled_from([(",", "."), (";", ","), ("\t", ".")]), upper=st.booleans())
+def test_pose_pairs_read_the_same_however_they_were_saved(tmp_path_factory, seed, style, upper):
+    values = np.random.default_rng(seed).uniform(0.1, 1, (7, 12))
+    names = [f"{pose}_{axis}" for pose in ("base_ee", "cam_board") for axis in ("x", "y", "z", "rx", "ry", "rz")]
+    text = "\r\n\r\n".join(style[0].join(map(str, row)).replace(".", style[1]) for row in [["Poses"], names, *values])
+    path = tmp_path_factory.mktemp("pairs") / "pairs.csv"
+    path.write_bytes(("\ufeff" + (text.upper() if upper else text)).encode())
+    pairs = read_pairs(path)
+    assert np.hstack([pairs.base_from_flange[:, :3, 3], pairs.camera_from_board[:, :3, 3]]) == pytest.approx(
+        values[:, [0, 1, 2, 6, 7, 8]]
+    )
+
+
+def test_a_yaml_bomb_or_a_huge_file_is_refused(tmp_path):
+    path = tmp_path / "c.yaml"
+    laughs = ", ".join(f"&a{n} [{f'*a{n - 1}, ' * 9 if n else 1}]" for n in range(30))
+    for text in (f"planner: {{margin: [{laughs}]}}", "a: " + "[" * 5000, "a: 1\n" * 250_000):
+        path.write_text(text)
+        with pytest.raises(HarvestError):
+            load_config(path)
 
 
 def test_a_config_reads_in_any_case_and_its_paths_count_from_its_folder(tmp_path):

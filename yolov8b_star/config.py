@@ -9,8 +9,9 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from yolov8b_star.errors import HarvestError
-from yolov8b_star.files import ANY_CASE, read_yaml, validate, write_whole
+from yolov8b_star.files import write_whole
 from yolov8b_star.values import MIN_SCORE, Mount
+from yolov8b_star.yaml_files import ANY_CASE, read_yaml, validate
 
 OPTIONS = {
     "tree": "sim.tree",
@@ -25,6 +26,8 @@ OPTIONS = {
 }
 """The settings that have an option of their own, on the command line and in the launch file."""
 FILE_KEYS = ("detector.weights", "localizer.calibration", "sway.weights", "sim.tree")
+HEADING = """# Settings for `--config FILE` or `config:=FILE`, as `yolov8b-star config` prints them.
+# A file needs only those that it changes. Relative paths count from its folder."""
 MAX_KEEP_OUT = 200
 _FROM_TEXT = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value or [])
 """ROS parameters can be neither nested nor empty lists, so lists travel as JSON."""
@@ -187,9 +190,21 @@ class Config(_Group):
                 groups.setdefault(group, {})[key] = value
         return validate(Config, groups, source)
 
+    def described(self) -> str:
+        """The text of a file that `load_config` reads, with each setting's meaning above it."""
+        lines = [HEADING, f"format: {self.format}"]
+        for name, group in self:
+            if isinstance(group, _Group):
+                lines += ["", f"{name}:"]
+                for key, field in type(group).model_fields.items():
+                    value = yaml.safe_dump(
+                        [getattr(group, key)], default_flow_style=True, allow_unicode=True, width=1e9
+                    )
+                    lines += [f"  # {field.description}", f"  {key}: {value.strip()[1:-1]}"]
+        return "\n".join(lines) + "\n"
+
     def save(self, path: Path) -> None:
-        """Write the file that `load_config` reads."""
-        write_whole(path, yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True))
+        write_whole(path, self.described())
 
     def anchored(self, folder: Path) -> "Config":
         """A copy whose relative paths are made absolute from `folder`."""

@@ -7,8 +7,9 @@ import yaml
 from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
 from yolov8b_star.errors import HarvestError
-from yolov8b_star.files import MAX_YAML_BYTES, read_text, read_yaml, validate, write_whole
+from yolov8b_star.files import read_text, write_whole
 from yolov8b_star.values import Array, Intrinsics
+from yolov8b_star.yaml_files import DECIMAL_POINTS, MAX_YAML_BYTES, read_yaml, validate
 
 DISTORTIONS = ("plumb_bob", "rational_polynomial", "")
 
@@ -26,6 +27,8 @@ class _Info(BaseModel, allow_inf_nan=False):
 def lens_of(info: dict[str, object], source: object) -> Intrinsics:
     """From the fields of a CameraInfo."""
     given = validate(_Info, info, source)
+    if len(given.k) > 9:
+        raise HarvestError(f"{source}: its camera matrix has {len(given.k)} numbers, not 9; {DECIMAL_POINTS}")
     if len(given.k) != 9 or min(given.k[0], given.k[4]) <= 0:
         raise HarvestError(f"{source}: has no 3x3 camera matrix with focal lengths; calibrate the camera's lens")
     if any(given.d) and (given.distortion_model.lower() not in DISTORTIONS or any(given.d[8:])):

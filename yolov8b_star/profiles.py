@@ -10,8 +10,9 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from yolov8b_star.errors import HarvestError
-from yolov8b_star.files import read_yaml, share, validate, write_whole
+from yolov8b_star.files import share, write_whole
 from yolov8b_star.values import BASE_FRAME
+from yolov8b_star.yaml_files import read_yaml, validate
 
 KINDS = ("robot", "camera", "gripper")
 STANDARD = "standard"

@@ -151,7 +151,4 @@ class Forecast:
 
     def position(self, track: int, time: float) -> Array | None:
         """Where one track is expected at `time`, or None if it has no forecast."""
-        rows = np.flatnonzero(self.ids == track)
-        if not len(rows):
-            return None
-        return np.array([np.interp(time - self.stamp, self.ahead, axis) for axis in self.mean[rows[0]].T])
+        return next(iter(self.at(time - self.stamp)[0][self.ids == track]), None)

@@ -9,9 +9,10 @@ from pydantic import BaseModel, ConfigDict, field_validator
 from scipy.spatial.transform import Rotation
 
 from yolov8b_star.errors import HarvestError
-from yolov8b_star.files import ANY_CASE, read_yaml, validate, write_whole
+from yolov8b_star.files import write_whole
 from yolov8b_star.geometry import pose
 from yolov8b_star.values import BASE_FRAME, Array, CameraMount, Mount
+from yolov8b_star.yaml_files import ANY_CASE, read_yaml, validate
 
 if TYPE_CHECKING:
     from yolov8b_star.arm import Arm

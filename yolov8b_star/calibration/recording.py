@@ -15,12 +15,13 @@ from scipy.spatial.transform import Rotation
 from yolov8b_star.calibration.boards import Board
 from yolov8b_star.calibration.hand_eye import MAX_POSES
 from yolov8b_star.errors import HarvestError, UnreadableError, say_once
-from yolov8b_star.files import find_files, read_yaml, validate, write_whole
+from yolov8b_star.files import find_files, write_whole
 from yolov8b_star.geometry import pose, pose_of_vector
 from yolov8b_star.images import SUFFIXES, read_rgb
 from yolov8b_star.lens import load_lens, save_lens
 from yolov8b_star.tables import Row, read_table
 from yolov8b_star.values import BASE_FRAME, Array, Intrinsics
+from yolov8b_star.yaml_files import read_yaml, validate
 
 POSES_FILE, LENS_FILE, FRAMES_FILE = "poses.csv", "camera.yaml", "frames.yaml"
 MAX_ROTATION = 2 * np.pi + 0.01

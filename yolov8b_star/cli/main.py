@@ -158,6 +158,9 @@ def build_parser() -> argparse.ArgumentParser:
     add = command("report", "report:report", "Make a run's report.html again.", writes=False, reports=False)
     add("folder", type=Path, metavar="DIR", help="the folder of a harvest, finished or not")
 
+    add = command("config", "config:config", "Print every setting with its meaning.", writes=False, reports=False)
+    add("file", type=Path, nargs="?", metavar="FILE", help="a config to check and fill in (default: the defaults)")
+
     command("world", "simulate:world", "Write the default orchard as a Gazebo world.", reports=False)
     return parser
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import yolov8b_star
-from yolov8b_star.config import Config
+from yolov8b_star.config import Config, DetectorConfig
 from yolov8b_star.files import CALIBRATION, CONFIG, new_folder
 from yolov8b_star.values import CameraMount
 
@@ -21,9 +21,11 @@ FORECASTERS = {"bilstm": "bilstm", "lstm": "lstm", "tcn": "tcn", "envelope": "me
 
 
 def open_run(config: Config, calibration: "Calibration", out: Path | None) -> tuple[Config, Path]:
-    """Check both networks, then make a run's folder. The config returned names the calibration's copy in it."""
-    make_detector(config, threads=1)
-    make_predictor(config)
+    """Check the user's networks, then make a run's folder. The config returned names the calibration's copy in it."""
+    if config.detector != DetectorConfig() or config.crop.ripe_classes:
+        make_detector(config, threads=1)
+    if config.sway.weights:
+        make_predictor(config)
     folder = new_folder(out, "harvest")
     calibration.save(folder / CALIBRATION)
     config.changed({"localizer.calibration": CALIBRATION}).save(folder / CONFIG)

@@ -8,9 +8,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from yolov8b_star.errors import HarvestError, say_once
-from yolov8b_star.files import find_files, read_text, read_yaml, validate
+from yolov8b_star.files import find_files, read_text
 from yolov8b_star.images import SUFFIXES
 from yolov8b_star.values import Array
+from yolov8b_star.yaml_files import read_yaml, validate
 
 MAX_LABEL_BYTES, MAX_LIST_BYTES = 1_000_000, 100_000_000
 MAX_CLASSES = 1000

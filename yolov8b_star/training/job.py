@@ -7,7 +7,8 @@ import yaml
 from pydantic import BaseModel, Field
 
 from yolov8b_star.errors import HarvestError
-from yolov8b_star.files import read_yaml, validate, write_whole
+from yolov8b_star.files import write_whole
+from yolov8b_star.yaml_files import read_yaml, validate
 
 JOB_FILE, CHECKPOINT_FILE = "training.yaml", "detector.safetensors"
 
