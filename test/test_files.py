@@ -66,7 +66,7 @@ def test_a_yaml_file_reads_the_same_however_it_was_saved_or_the_cause_is_named(
     text = re.sub(r"\w+:", lambda key: key[0].upper(), text) if upper else text
     path.write_bytes((top + text.replace("\n", ending)).encode())
     if top.startswith("Row") or (lists != (".", ", ") and "names" not in clean):
-        with pytest.raises(HarvestError, match="before a title|decimal points"):
+        with pytest.raises(HarvestError, match=r"before a title|decimal points"):
             YAML_READERS[clean](path)
     else:
         assert YAML_READERS[clean](path) == expected

@@ -131,7 +131,8 @@ class Service:
         request = self._client.srv_type.Request()
         for key, value in fields.items():
             try:
-                setattr(request, key, type(getattr(request, key))(value))
+                kind = type(getattr(request, key))
+                setattr(request, key, kind(value if kind is str else float(value)))  # The text "false" would be true.
             except (AttributeError, AssertionError, TypeError, ValueError):
                 known = ", ".join(request.get_fields_and_field_types())
                 raise HarvestError(f"{self.name} takes no {key} of {value}; in the profile, give {known}") from None
