@@ -36,6 +36,7 @@ setup(
             "torch>=2.10",
             "ultralytics-opencv-headless>=8.4",
             "timm>=1.0",
+            "torch-pruning>=1.6",
             "safetensors",
             "onnx",
             "onnxruntime",

@@ -28,12 +28,13 @@ from sensor_msgs.msg import JointState, PointCloud2
 from stand_in_msgs.msg import ControllerState, Digital, IOStates, RobotMsg, SafetyMode
 from stand_in_msgs.srv import GetInt16, ListControllers, SetIO, VacuumGripperCtrl
 from std_msgs.msg import Bool, Float64, String
+from tf2_msgs.msg import TFMessage
 from trajectory_msgs.msg import JointTrajectory
 
 from yolov8b_star.arm import Arm, robot_description
 from yolov8b_star.config import SimConfig
 from yolov8b_star.files import write_whole
-from yolov8b_star.geometry import transform
+from yolov8b_star.geometry import frame_along, pose, transform
 from yolov8b_star.perception.camera_messages import seconds
 from yolov8b_star.ros import images, messages
 from yolov8b_star.ros.node import LATCHED, StackNode
@@ -131,6 +132,8 @@ class StandIns(StackNode):
         )
         (folder / "cell.yaml").write_text(yaml.safe_dump(CONFIG))
         self.say("robot_description", String(data=bare_description(robot)), LATCHED)
+        lens = messages.transform_message(0, "camera_link", camera.CAMERA_FRAME, pose(frame_along(np.eye(3)[0]), 0.015))
+        self.say("/tf_static", TFMessage(transforms=[lens]), LATCHED)
         self.serve_arm()
         self.serve_gripper(gripper)
         self.create_subscription(String, "fault", self.on_fault, 5)

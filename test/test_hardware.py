@@ -2,22 +2,35 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from action_msgs.msg import GoalStatus
+from control_msgs.action import FollowJointTrajectory
 from helpers import COMMAND, ROOT, read_run, run, wait_for
+from rclpy.qos import qos_profile_sensor_data
 from ros_helpers import diagnostics, listener
+from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
+from tf2_msgs.msg import TFMessage
 
 from yolov8b_star.config import load_config
-from yolov8b_star.ros import graph
+from yolov8b_star.profiles import CameraProfile
+from yolov8b_star.ros import graph, images, messages
+from yolov8b_star.ros.controller import Controller
 from yolov8b_star.ros.supervisor import node_command, private_domain
+from yolov8b_star.ros.transforms import STATIC_QOS, FrameTree
 from yolov8b_star.sim.gazebo import private_transport
+from yolov8b_star.sim.station import BASE_FROM_CAMERA
+from yolov8b_star.values import Intrinsics
 
 FAULTS = {
     "camera": "the latest images are",
@@ -74,7 +87,7 @@ class Cell:
             return any(process.poll() for process in self.processes.values())
 
         try:
-            wait_for(lambda: has_failed() or condition(), int(os.environ.get("PATIENCE", 400)))
+            wait_for(lambda: has_failed() or condition(), 300)
         finally:
             print(self.log[-3000:] * (has_failed() or not condition()), end="")
         assert not has_failed()
@@ -100,6 +113,8 @@ class Operator:
     def __init__(self, cell, node):
         self.cell, self.said, prefix = cell, diagnostics(node), cell.namespace.rstrip("/")
         self.clients = {name: node.create_client(Trigger, f"{prefix}/{name}") for name in ("start", "stop")}
+        self.frames = FrameTree()
+        node.create_subscription(TFMessage, "/tf_static", self.frames.add, STATIC_QOS)
         self.faults = node.create_publisher(String, f"{prefix}/fault", 5)
 
     def call(self, name):
@@ -227,11 +242,14 @@ def test_an_xarm_in_a_namespace_is_examined_rehearsed_and_harvests_beside_a_simu
         assert np.linalg.norm(places - attempt["position_m"], axis=1).min() < 0.005
 
 
-def test_an_xarms_fingers_pick(tmp_path):
+def test_an_xarms_fingers_pick_and_the_camera_hangs_by_its_own_root(tmp_path):
     with powered(tmp_path, "xarm6", "xarm_gripper") as (cell, operator):
         folder = cell.launch("run", {"hardware.speed": 1, "harvest.max_attempts": 2})
         operator.start()
         assert cell.finish()["picked"] == read_run(folder)[0]["picked"] >= 1
+        chain, base_from_camera = operator.frames.from_root("camera_color_optical_frame")
+    assert chain == ["camera_color_optical_frame", "camera_link", "link_base"]
+    assert base_from_camera == pytest.approx(BASE_FROM_CAMERA, abs=0.005)
 
 
 @pytest.fixture
@@ -288,3 +306,43 @@ def test_doctor_names_each_missing_topic(tmp_path):
     arm = ["joint_states", "robot_description", "scaled_joint_trajectory_controller/follow_joint_trajectory"]
     for name in [*camera, *arm, "wrench", "speed_scaling", "set_io", "io_states", "safety_mode", "program_running"]:
         assert name in str(failed)
+
+
+def test_doctor_hears_a_best_effort_camera_and_says_that_it_is_slow_and_unpaired(tmp_path):
+    with private_domain() as domain, listener(domain["ROS_DOMAIN_ID"]) as node:
+        names = CameraProfile()
+        colour, depth, info = (
+            node.create_publisher(kind, topic, qos_profile_sensor_data)
+            for kind, topic in ((Image, names.colour), (Image, names.depth), (CameraInfo, names.info))
+        )
+
+        def shoot():
+            header = messages.header(now := time.time(), "eye")
+            colour.publish(images.image_message(header, np.zeros((48, 64, 3), np.uint8)))
+            info.publish(images.info_message(header, Intrinsics(64, 48, 50.0, 50.0, 32.0, 24.0)))
+            depth.publish(images.image_message(messages.header(now - 0.05, "eye"), np.ones((48, 64))))
+
+        node.create_timer(0.25, shoot)
+        failed = doctor(Cell(tmp_path, domain, "", ""), "--camera", "standard")[1]
+    assert not failed.keys() & {"colour", "depth", "camera info"}
+    assert "get 10 or more" in failed["camera rate"]
+    assert re.match(r"(\d+) of the last \1 colour images have no depth", failed["pairing"])
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "is_replaced", "fails"),
+    [
+        ("CANCELED", 0, False, True),
+        ("ABORTED", -1, False, True),
+        ("ABORTED", -1, True, False),
+        ("CANCELED", -1, True, False),
+    ],
+)
+def test_a_goal_that_ends_early_is_a_failure_unless_we_replaced_it(status, code, is_replaced, fails):
+    controller = Controller.__new__(Controller)
+    controller.failure, controller._sent = None, 1 + is_replaced
+    outcome = SimpleNamespace(
+        status=getattr(GoalStatus, f"STATUS_{status}"), result=FollowJointTrajectory.Result(error_code=code)
+    )
+    controller._on_result(1, SimpleNamespace(result=lambda: outcome))
+    assert bool(controller.failure) == fails

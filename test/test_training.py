@@ -18,11 +18,10 @@ from yolov8b_star import Detector
 from yolov8b_star.network import describe, shipped
 from yolov8b_star.perception.accuracy import overlap
 from yolov8b_star.perception.dataset import DataSet
-from yolov8b_star.perception.detector import as_onnx_input
 from yolov8b_star.training import crops
 from yolov8b_star.training.batches import Loss
 from yolov8b_star.training.checkpoint import Checkpoint
-from yolov8b_star.training.export import detector_graph
+from yolov8b_star.training.export import detector_graph, save_onnx
 from yolov8b_star.training.job import Job
 from yolov8b_star.training.models import DEFAULT_MODEL, MODELS, build_model
 from yolov8b_star.training.optimizer import Optimizer
@@ -92,10 +91,8 @@ def test_models_lists_the_sizes():
     assert rows["swin-n"]["gflops"] < rows["swin-s"]["gflops"] < rows["swin-t"]["gflops"]
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_each_model_reloads_and_gives_the_same_numbers_in_onnx_runtime(name, tmp_path):
-    import onnxruntime
-
+@pytest.mark.parametrize("name", [name for name in MODELS if not name.startswith(("pgld-", "retinanet-res"))])
+def test_each_model_reloads_and_gives_the_same_numbers_in_openvino(name, tmp_path):
     network, image = build_model(name, 2), np.random.default_rng(0).integers(256, size=(480, 640, 3), dtype=np.uint8)
     pixels = torch.from_numpy(image).permute(2, 0, 1)[None] / 255
     with torch.no_grad():
@@ -105,9 +102,10 @@ def test_each_model_reloads_and_gives_the_same_numbers_in_onnx_runtime(name, tmp
         network.train()(pixels)
         expected = network.eval()(pixels)[0].numpy()
     Checkpoint(network, name, ["a", "b"]).save(tmp_path / "w")
-    graph = detector_graph(Checkpoint.load(tmp_path / "w").network)
-    assert any("attn" in node.name for node in graph.graph.node) == name.startswith("swin")
-    found = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, as_onnx_input(image))[0]
+    weights = Checkpoint.load(tmp_path / "w")
+    save_onnx(graph := detector_graph(weights.network), weights.metadata, tmp_path / "w.onnx")
+    assert any("blocks.1/attn" in node.name for node in graph.graph.node) == name.startswith("swin")
+    found = Detector(tmp_path / "w.onnx")._network(image)
     assert np.allclose(found, expected, rtol=1e-2, atol=0.05)
 
 

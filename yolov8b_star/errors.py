@@ -7,9 +7,12 @@ from functools import cache
 
 INTERRUPTED = 130
 _TRAINING = "install the `train` extra (pip install '.[train]'), or use ./run"
-_SIMULATION = "use ./run, or source a ROS 2 install that has Gazebo's Python bindings"
-_OPTIONAL = dict.fromkeys(["torch", "timm", "ultralytics", "nncf", "onnx", "safetensors", "matplotlib"], _TRAINING)
-_OPTIONAL |= dict.fromkeys(["rclpy", "gz", "vision_msgs", "control_msgs"], _SIMULATION)
+_OPTIONAL = dict.fromkeys(
+    ["torch", "torchvision", "torch_pruning", "timm", "ultralytics", "nncf", "onnx", "safetensors", "matplotlib"],
+    _TRAINING,
+)
+_OPTIONAL |= dict.fromkeys(["rclpy", "vision_msgs", "control_msgs"], "source a ROS 2 install that has it, or use ./run")
+_OPTIONAL["gz"] = "source a ROS 2 install that has Gazebo's Python bindings, or use ./run"
 _OPTIONAL["moveit"] = "install moveit_py and moveit_planners_ompl, or leave out executor:=moveit"
 
 

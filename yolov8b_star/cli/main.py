@@ -85,6 +85,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--split", choices=["train", "val", "test"], default="val", help="default: val")
     add("--device", choices=["cpu", "cuda"], default="cpu", help=device_help)
     add("--no-zoom", dest="zoom", action="store_false", help=zoom_help)
+    add("--noise", action="store_true", help="also measure mAP50 under Gaussian and salt-and-pepper noise")
 
     add = command("train", "train:train", "Train a detector.")
     add("data", type=Path, nargs="*", metavar="DATA.yaml", help="data sets in the Ultralytics format")
@@ -93,6 +94,15 @@ def build_parser() -> argparse.ArgumentParser:
     add("--start", metavar="FILE", help="a detector.safetensors to start from, or `scratch` (default: the shipped one)")
     add("--label", metavar="NAME", help="merge all classes into this one, which then stands for fruit of any colour")
     add("--shares", type=_number(float, 0.001), nargs="+", metavar="S", help="how much to draw from each data set")
+    add("--device", choices=["cpu", "cuda"], help="default: every visible GPU, or else the CPU")
+    add("--resume", type=Path, metavar="DIR", help="go on with an interrupted run")
+
+    add = command("prune", "train:prune", "Make a detector smaller, in rounds of removing channels and fine-tuning.")
+    add("data", type=Path, nargs="*", metavar="DATA.yaml", help="data sets to fine-tune and measure on")
+    add("--weights", type=Path, metavar="FILE", help="a detector.safetensors (default: the shipped one)")
+    add("--remove", type=_number(float, 0.01, 0.95), metavar="SHARE", help="of the parameters (default: 0.5)")
+    add("--max-loss", type=_number(float, 0, 1), metavar="S", help="stop before mAP50 falls by more (default: 0.01)")
+    add("--minutes", type=_number(float, 0.01), metavar="M", help="of fine-tuning in each round (default: 5)")
     add("--device", choices=["cpu", "cuda"], help="default: every visible GPU, or else the CPU")
     add("--resume", type=Path, metavar="DIR", help="go on with an interrupted run")
 

@@ -1,9 +1,11 @@
-"""The `train`, `export`, `models` and `train-sway` commands."""
+"""The `train`, `prune`, `export`, `models` and `train-sway` commands."""
 
 import json
 import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +20,12 @@ from yolov8b_star.training.checkpoint import Checkpoint
 from yolov8b_star.training.devices import choose_devices
 from yolov8b_star.training.job import CHECKPOINT_FILE, Job
 from yolov8b_star.training.models import DEFAULT_MODEL, MODELS, build_model, find_model, measure_model
+from yolov8b_star.training.pruning import Pruning, checkpoint_of
 from yolov8b_star.training.release import DETECTOR_FILE, REPORT_FILE, release
 from yolov8b_star.training.trainer import Trainer
 
-MINUTES = 15.0
+MINUTES, ROUND_MINUTES = 15.0, 5.0
+REMOVE, MAX_LOSS = 0.5, 0.01
 FINE_TUNING_RATE = 0.5
 """Of the model's rate, when training starts from a checkpoint."""
 
@@ -32,20 +36,66 @@ def train(arguments: Namespace) -> None:
     job, weights = _resumed(arguments) if arguments.resume else _planned(arguments)
     trainer = Trainer(job, weights, devices)
     folder = arguments.resume or new_folder(arguments.out, "train")
-    try:
+    with _resumable("train", folder):
         if job.minutes_done < job.minutes:
             weights = trainer.run(folder)
         _print(release(weights, trainer.data_sets, folder), folder, arguments.json)
+
+
+def prune(arguments: Namespace) -> None:
+    """Prune in rounds, and write the smallest detector that kept its accuracy."""
+    devices = choose_devices(arguments.device)
+    if folder := arguments.resume:
+        _require_unfinished(arguments, ("weights", "remove", "max_loss"))
+        pruning = Pruning.load(folder)
+    else:
+        weights, data_sets = _checked(arguments)
+        if not data_sets:
+            raise HarvestError("give a DATA.yaml to fine-tune on, or --resume DIR")
+        if len(weights.labels) > 1 and any(data.names != weights.labels for data in data_sets):
+            raise HarvestError(f"the data must name the detector's classes, in order: {', '.join(weights.labels)}")
+        job = Job(
+            data=[path.absolute() for path in arguments.data],
+            shares=_shares(data_sets),
+            any_colour=any(data.names != weights.labels for data in data_sets),
+            rate=FINE_TUNING_RATE * find_model(weights.model).rate,
+            minutes=arguments.minutes or ROUND_MINUTES,
+        )
+        max_loss = MAX_LOSS if arguments.max_loss is None else arguments.max_loss
+        pruning = Pruning(job=job, remove=arguments.remove or REMOVE, max_loss=max_loss)
+        pruning.begin(weights, folder := new_folder(arguments.out, "prune"))
+    with _resumable("prune", folder):
+        weights = checkpoint_of(folder, kept := pruning.run(folder, devices))
+        weights.save(folder / CHECKPOINT_FILE)
+        report = release(weights, [DataSet(path) for path in pruning.job.data], folder)
+    removed = 1 - pruning.rounds[kept].parameters / pruning.rounds[0].parameters
+    why = "" if kept == len(pruning.rounds) - 1 else "; the next lost too much, so give more --minutes or --max-loss"
+    print(f"Kept round {kept}, with {removed:.0%} of the parameters removed{why}", file=sys.stderr)
+    _print(report | {"kept": kept, "rounds": [each.model_dump() for each in pruning.rounds]}, folder, arguments.json)
+
+
+@contextmanager
+def _resumable(command: str, folder: Path) -> Iterator[None]:
+    try:
+        yield
     except KeyboardInterrupt:
-        print(f"Saved. To go on: train --resume {shlex.quote(str(folder))}", file=sys.stderr)
+        print(f"Saved. To go on: {command} --resume {shlex.quote(str(folder))}", file=sys.stderr)
         raise
 
 
-def _resumed(arguments: Namespace) -> tuple[Job, Checkpoint]:
-    if any(getattr(arguments, name) for name in ("data", "model", "minutes", "start", "label", "shares", "out")):
+def _require_unfinished(arguments: Namespace, settings: Sequence[str]) -> None:
+    if arguments.data or any(getattr(arguments, name) is not None for name in ("minutes", "out", *settings)):
         raise HarvestError("--resume goes on with the run's own settings; give nothing else but --device")
     if (arguments.resume / REPORT_FILE).exists():
-        raise HarvestError(f"{arguments.resume}: is finished; to train further, give its {CHECKPOINT_FILE} to --start")
+        raise HarvestError(f"{arguments.resume}: is finished; to go further, start anew from its {CHECKPOINT_FILE}")
+
+
+def _shares(data_sets: Sequence[DataSet]) -> list[float]:
+    return [len(data.read("train")) ** 0.5 for data in data_sets]
+
+
+def _resumed(arguments: Namespace) -> tuple[Job, Checkpoint]:
+    _require_unfinished(arguments, ("model", "start", "label", "shares"))
     job, weights = Job.load(arguments.resume), Checkpoint.load(arguments.resume / CHECKPOINT_FILE)
     for path in job.data:
         if not job.any_colour and DataSet(path).names != weights.labels:
@@ -59,7 +109,7 @@ def _planned(arguments: Namespace) -> tuple[Job, Checkpoint]:
     data_sets = [DataSet(path) for path in arguments.data]
     if not arguments.label and any(data.names != data_sets[0].names for data in data_sets):
         raise HarvestError("the data sets name different classes; give them the same names, or merge them with --label")
-    shares = arguments.shares or [len(data.read("train")) ** 0.5 for data in data_sets]
+    shares = arguments.shares or _shares(data_sets)
     if len(shares) != len(data_sets):
         raise HarvestError(f"--shares has {len(shares)} numbers; give one for each of the {len(data_sets)} data sets")
     labels, model = [arguments.label] if arguments.label else data_sets[0].names, arguments.model or DEFAULT_MODEL
@@ -82,13 +132,18 @@ def _planned(arguments: Namespace) -> tuple[Job, Checkpoint]:
 
 def export(arguments: Namespace) -> None:
     """Write a checkpoint as ONNX files."""
+    weights, data_sets = _checked(arguments)
+    folder = new_folder(arguments.out, "export")
+    _print(release(weights, data_sets, folder), folder, arguments.json)
+
+
+def _checked(arguments: Namespace) -> tuple[Checkpoint, list[DataSet]]:
     weights = Checkpoint.load(arguments.weights or shipped(CHECKPOINT_FILE))
     data_sets = [DataSet(path) for path in arguments.data]
     for data in data_sets:  # Bad data is refused before anything is written.
         label_names(data.names, weights.labels)
         data.read("train"), data.read(data.checking_split)
-    folder = new_folder(arguments.out, "export")
-    _print(release(weights, data_sets, folder), folder, arguments.json)
+    return weights, data_sets
 
 
 def _print(report: dict[str, Any], folder: Path, as_json: bool) -> None:
@@ -105,8 +160,8 @@ def _print(report: dict[str, Any], folder: Path, as_json: bool) -> None:
 def models(arguments: Namespace) -> None:
     """List the models with their sizes."""
     rows = [measure_model(name) for name in MODELS]
-    lines = [f"{row['name']:10}{row['parameters']:>12,}{row['gflops']:8.2f}" for row in rows]
-    print(json.dumps(rows) if arguments.json else "\n".join([f"{'name':10}{'parameters':>12}{'GFLOPs':>8}", *lines]))
+    lines = [f"{row['name']:22}{row['parameters']:>12,}{row['gflops']:8.2f}" for row in rows]
+    print(json.dumps(rows) if arguments.json else "\n".join([f"{'name':22}{'parameters':>12}{'GFLOPs':>8}", *lines]))
 
 
 def train_sway(arguments: Namespace) -> None:

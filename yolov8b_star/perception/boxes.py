@@ -37,14 +37,15 @@ def pad(rgb: Array) -> Array:
     return cv2.copyMakeBorder(rgb, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=(PADDING,) * 3)
 
 
-def find_boxes(network: Network, rgb: Array, min_score: float) -> Array:
+def find_boxes(network: Network, rgb: Array, min_score: float, nms: bool = True) -> Array:
     """Rows of left, top, right, bottom, score and class number, for an image no larger than the network's input."""
     output = network(pad(rgb))
     x, y, width, height, *scores = output[:, np.flatnonzero(output[4:].max(axis=0) >= min_score)]
     corners = np.column_stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2])
     corners = corners.clip(0, rgb.shape[1::-1] * 2)
     rows = np.column_stack([corners, np.max(scores, axis=0), np.argmax(scores, axis=0)])
-    return suppress(rows[(corners[:, 2:] > corners[:, :2]).all(axis=1)])[:MAX_BOXES]
+    rows = rows[(corners[:, 2:] > corners[:, :2]).all(axis=1)]
+    return (suppress(rows) if nms else rows[np.argsort(-rows[:, 4])])[:MAX_BOXES]
 
 
 def suppress(rows: Array) -> Array:

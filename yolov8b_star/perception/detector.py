@@ -39,7 +39,7 @@ class Detector:
         path = Path(weights or shipped("detector.onnx"))
         model, facts = read_network(path, "detector")
         self.labels: list[str] = facts["labels"]
-        self._min_score, self._zoom = min_score, zoom
+        self._min_score, self._zoom, self._nms = min_score, zoom, facts.get("nms", True)
         self._network = _on_cpu(model, threads) if device == "cpu" else _on_cuda(path)
 
     def __call__(self, rgb: Array) -> Detections:
@@ -47,7 +47,7 @@ class Detector:
         if not isinstance(rgb, np.ndarray) or rgb.shape[2:] != (3,) or rgb.dtype != np.uint8 or not rgb.size:
             found = f"{rgb.dtype} of shape {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
             raise HarvestError(f"the detector takes an H x W x 3 uint8 RGB array; got {found}")
-        return as_detections(search(self._network, rgb, self._min_score, self._zoom), self.labels)
+        return as_detections(search(self._network, rgb, self._min_score, self._zoom, self._nms), self.labels)
 
 
 def as_onnx_input(canvas: Array) -> dict[str, Array]:

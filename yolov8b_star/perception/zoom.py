@@ -1,6 +1,8 @@
 """Looking at a whole image, and then closer, in tiles, for as long as its fruit look small."""
 
 import itertools
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -14,14 +16,14 @@ RIM = 4
 """A box this near to where tiles meet may be cut short. It lies whole in a neighbour, or in the look before."""
 
 
-def search(network: Network, rgb: Array, min_score: float, zoom: bool) -> Array:
+def search(network: Network, rgb: Array, min_score: float, zoom: bool, nms: bool = True) -> Array:
     """Rows as of `find_boxes`, in the image's own pixels. Zooming never enlarges the image."""
-    scale = fitting_scale(rgb)
+    scale, find = fitting_scale(rgb), partial(find_boxes, network, nms=nms)
     if not zoom or scale > 0.5:
         image, factors = rescale(rgb, scale)
-        return find_boxes(network, image, min_score) / (*factors, 1, 1)
+        return find(image, min_score=min_score) / (*factors, 1, 1)
     floor = min(min_score, SURE_SCORE)
-    rows = _look(network, rgb, scale, floor, np.zeros((0, 6)))
+    rows = _look(find, rgb, scale, floor, np.zeros((0, 6)))
     while scale <= 0.5:
         sides = (rows[:, 2:4] - rows[:, :2]).max(axis=1) * scale
         sure = sides[rows[:, 4] >= SURE_SCORE]
@@ -29,16 +31,16 @@ def search(network: Network, rgb: Array, min_score: float, zoom: bool) -> Array:
             break
         scale *= 2
         too_large_for_tiles = rows[2 * sides > TILE_OVERLAP - 4 * RIM]
-        rows = _look(network, rgb, scale, floor, too_large_for_tiles)
+        rows = _look(find, rgb, scale, floor, too_large_for_tiles)
     return rows[rows[:, 4] >= min_score]
 
 
-def _look(network: Network, rgb: Array, scale: float, min_score: float, known: Array) -> Array:
+def _look(find: Callable[..., Array], rgb: Array, scale: float, min_score: float, known: Array) -> Array:
     """The known rows, merged with each tile's in turn."""
     image, factors = rescale(rgb, scale)
     height, width = image.shape[:2]
     for left, top in itertools.product(_starts(width, WIDTH), _starts(height, HEIGHT)):
-        rows = find_boxes(network, image[top : top + HEIGHT, left : left + WIDTH], min_score)
+        rows = find(image[top : top + HEIGHT, left : left + WIDTH], min_score)
         seams = np.array([left > 0, top > 0, left + WIDTH < width, top + HEIGHT < height])
         rows = rows[~(seams & (np.abs(rows[:, :4] - (0, 0, WIDTH, HEIGHT)) < RIM)).any(axis=1)]
         rows[:, :4] = (rows[:, :4] + (left, top) * 2) / factors

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from ultralytics.utils.loss import v8DetectionLoss
+from ultralytics.utils.ops import xywh2xyxy
 from ultralytics.utils.tal import dist2bbox
 
 from yolov8b_star.training.crops import CROP, Crops
@@ -20,6 +21,13 @@ class Batch(NamedTuple):
     images: Array
     counts: list[int]
     targets: list[dict[str, Array]]
+
+    def by_image(self, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each image's corner boxes in pixels, and their class numbers."""
+        for count, targets in zip(self.counts, self.targets, strict=True):
+            for own in (targets["batch_idx"] == image for image in range(count)):
+                boxes = torch.tensor(xywh2xyxy(CROP * targets["bboxes"][own]), dtype=torch.float32, device=device)
+                yield boxes, torch.tensor(targets["cls"][own], dtype=torch.long, device=device)
 
 
 @dataclass(eq=False)
@@ -54,8 +62,8 @@ class Batches(torch.utils.data.IterableDataset):
 class Loss(v8DetectionLoss):
     """YOLOv8's loss, in full precision."""
 
-    def __init__(self, network: torch.nn.Module) -> None:
-        super().__init__(network)
+    def __init__(self, network: torch.nn.Module, cells_per_fruit: int = 10) -> None:
+        super().__init__(network, cells_per_fruit)
         # Ultralytics ranks anchors by overlap to the sixth power, which starves small and half-hidden fruit.
         self.assigner.beta = 3.0
 
@@ -71,3 +79,13 @@ class Loss(v8DetectionLoss):
         """Ultralytics' own, but with the softmax across the anchors' axis, which a CPU does ten times as fast."""
         shares = bins.mT.unflatten(1, (4, -1)).softmax(2)
         return dist2bbox((shares * self.proj[:, None]).sum(2).mT, anchors, xywh=False)
+
+
+class DualLoss:
+    """YOLOv10's: the same loss on both heads, of which one may give a fruit only one cell."""
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        self._losses = {"one2many": Loss(network), "one2one": Loss(network, cells_per_fruit=1)}
+
+    def per_image(self, outputs: dict[str, dict[str, Tensor]], batch: Batch) -> Tensor:
+        return torch.stack([loss.per_image(outputs[head], batch) for head, loss in self._losses.items()]).sum()

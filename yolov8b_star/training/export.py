@@ -20,7 +20,11 @@ from yolov8b_star.perception.boxes import HEIGHT, WIDTH, pad
 from yolov8b_star.perception.detector import as_onnx_input
 from yolov8b_star.values import Array
 
-NEED_FLOATS = [r"/model\.\d+/(dfl/.*|(Add|Sub|Mul|Div|Sigmoid)(_\d+)?$)", r".*/norm/Batch.*", r".*/blocks/.*"]
+NEED_FLOATS = [
+    r"/model\.\d+/(dfl/.*|(Add|Sub|Mul|Div|Sigmoid)(_\d+)?$)",
+    r".*/norm/Batch.*",
+    r".*/(blocks|decode|attention|attn)/.*",
+]
 """Box decoding needs the precision. The Swin blocks in int8 fail to compile when OpenVINO is limited to AVX2."""
 
 
@@ -39,11 +43,21 @@ def save_onnx(graph: onnx.ModelProto, metadata: dict[str, str], path: Path) -> N
     write_whole(path, graph.SerializeToString())
 
 
-def detector_graph(network: DetectionModel) -> onnx.ModelProto:
+def for_inference(network: torch.nn.Module) -> torch.nn.Module:
+    """A copy without what only training needs."""
+    network = copy.deepcopy(network).eval()
+    if isinstance(network, DetectionModel):
+        network.model[-1].fuse()
+        network.model[-1].export = True
+    return network
+
+
+def detector_graph(network: torch.nn.Module) -> onnx.ModelProto:
     """A detector in floats that takes RGB from 0 to 255."""
-    network = copy.deepcopy(network).eval().fuse(verbose=False)
+    network = for_inference(network)
+    if isinstance(network, DetectionModel):
+        network.fuse(verbose=False)
     next(each for each in network.modules() if isinstance(each, torch.nn.Conv2d)).weight.data /= 255
-    network.model[-1].export = True
     return to_onnx(network, torch.zeros(1, 3, HEIGHT, WIDTH))
 
 

@@ -6,27 +6,42 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 from ultralytics.cfg import get_cfg
 from ultralytics.nn.tasks import DetectionModel
 
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.perception.boxes import HEIGHT, WIDTH
+from yolov8b_star.training.batches import DualLoss, Loss
+from yolov8b_star.training.export import for_inference
+from yolov8b_star.training.pgld import Pgld
+from yolov8b_star.training.retinanet import FocalLoss, Retina
+from yolov8b_star.training.simota import SimOtaLoss
+from yolov8b_star.training.slimming import count_parameters
 from yolov8b_star.training.swin_yolo import Slim, swin_t
+from yolov8b_star.training.yolox import YoloxNano
 
 DEFAULT_MODEL = "swin-n"
 
-Builder = Callable[[int], DetectionModel]
-"""From a number of classes to a network that takes RGB from 0 to 1."""
+Builder = Callable[[int], nn.Module]
+"""From a number of classes to a network that takes RGB from 0 to 1. Its first result is as of `boxes.Network`."""
+PGLD_PARTS = ("shuffle", "lema", "gnsh")
 
 
 @dataclass(frozen=True)
 class Model:
-    """How to build a network untrained, and pretrained where that is published; and its learning rate."""
+    """How to build a network untrained, and pretrained where that is published, and how to train and run it."""
 
     build: Builder
     pretrained: Builder | None = None
     rate: float = 4e-3
+    loss: Callable[[Any], Any] = Loss
+    nms: bool = True
+
+
+def _pgld(*parts: str) -> Model:
+    return Model(Pgld(*(part in parts for part in PGLD_PARTS)), rate=3e-3, loss=DualLoss, nms=False)
 
 
 MODELS = {
@@ -35,6 +50,14 @@ MODELS = {
     "swin-s": Model(Slim(((32, 3, 2), (64, 3, 2)), (96, 128, 256), (128, 64, 128, 256), swin_at_16=True), rate=3e-3),
     "swin-t": Model(swin_t, partial(swin_t, pretrained=True), rate=4e-4),
     "yolov8n": Model(lambda count: DetectionModel("yolov8n.yaml", nc=count, verbose=False)),
+    "pgld": _pgld(*PGLD_PARTS),
+    **{f"pgld-no-{part}": _pgld(*set(PGLD_PARTS) - {part}) for part in PGLD_PARTS},
+    **{f"pgld-only-{part}": _pgld(part) for part in PGLD_PARTS},
+    "yolov10s": _pgld(),
+    "yolox-nano": Model(YoloxNano, rate=6e-3, loss=SimOtaLoss),
+    "retinanet": Model(partial(Retina, "mobilenet"), rate=1e-3, loss=FocalLoss),
+    "retinanet-shufflenet": Model(partial(Retina, "shufflenet"), rate=1e-3, loss=FocalLoss),
+    "retinanet-resnet50": Model(partial(Retina, "resnet50"), rate=1e-3, loss=FocalLoss),
 }
 
 
@@ -45,7 +68,7 @@ def find_model(name: str) -> Model:
     return MODELS[name]
 
 
-def build_model(name: str, class_count: int, pretrained: bool = False) -> DetectionModel:
+def build_model(name: str, class_count: int, pretrained: bool = False) -> nn.Module:
     """A network that is the same on every call."""
     model = find_model(name)
     torch.manual_seed(0)
@@ -55,10 +78,10 @@ def build_model(name: str, class_count: int, pretrained: bool = False) -> Detect
 
 
 @torch.no_grad()
-def measure_model(name: str) -> dict[str, Any]:
-    """Its size with one class, and its work on one image, where a multiply-add counts as two."""
-    network = build_model(name, 1).eval()
+def measure_model(name: str, class_count: int = 1, size: tuple[int, int] = (HEIGHT, WIDTH)) -> dict[str, Any]:
+    """Its size as it runs, and its work on one image, where a multiply-add counts as two."""
+    network = for_inference(build_model(name, class_count))
     with FlopCounterMode(display=False) as counter:
-        network(torch.zeros(1, 3, HEIGHT, WIDTH))
-    parameters = sum(each.numel() for each in network.parameters())
+        network(torch.zeros(1, 3, *size))
+    parameters = count_parameters(network)
     return {"name": name, "parameters": parameters, "gflops": round(counter.get_total_flops() / 1e9, 2)}

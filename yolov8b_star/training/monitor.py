@@ -16,6 +16,7 @@ from yolov8b_star.perception.evaluation import compare, label_names
 from yolov8b_star.perception.zoom import search
 from yolov8b_star.training.checkpoint import Checkpoint
 from yolov8b_star.training.job import CHECKPOINT_FILE, Check, Job
+from yolov8b_star.training.models import find_model
 from yolov8b_star.training.plots import plot_curves
 from yolov8b_star.values import Array, Detections
 
@@ -77,4 +78,4 @@ def detect_in_torch(weights: Checkpoint, rgb: Array) -> Detections:
     def run(canvas: Array) -> Array:
         return network(torch.from_numpy(canvas[None]).to(device).permute(0, 3, 1, 2) / 255)[0][0].cpu().numpy()
 
-    return as_detections(search(run, rgb, SCORE_FLOOR, zoom=True), weights.labels)
+    return as_detections(search(run, rgb, SCORE_FLOOR, zoom=True, nms=find_model(weights.model).nms), weights.labels)

@@ -34,6 +34,19 @@ def plot_curves(job: Job, path: Path) -> None:
     _save(figure, path)
 
 
+def plot_pruning(rounds: Sequence[tuple[int, float, float]], path: Path) -> None:
+    """Accuracy against latency, from each round's parameters, mAP50 and milliseconds."""
+    figure = Figure((7, 4.5), layout="constrained")
+    axes, (_, scores, latencies) = figure.subplots(), zip(*rounds, strict=True)
+    axes.plot(latencies, scores, "o-")
+    for number, (parameters, score, latency) in enumerate(rounds):
+        axes.annotate(f"{number}: {parameters / 1e6:.2f} M", (latency, score), (5, 5), textcoords="offset points")
+    axes.set(xlabel="Latency in floats, ms", ylabel="mAP50", title="Each round, with its parameters")
+    axes.margins(0.15)
+    axes.grid(alpha=0.3)
+    _save(figure, path)
+
+
 def plot_worst(images: Sequence[Path], found: Sequence[Detections], truth: Sequence[Detections], path: Path) -> None:
     """The images with most missed and false boxes at the default score."""
     verdicts = []

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from yolov8b_star.files import write_whole
-from yolov8b_star.network import describe
 from yolov8b_star.perception.accuracy import SCORE_FLOOR, accuracy
 from yolov8b_star.perception.boxes import fitting_scale, rescale
 from yolov8b_star.perception.dataset import DataSet
@@ -26,7 +25,7 @@ MAX_INT8_LOSS = 0.02
 
 def release(weights: Checkpoint, data_sets: Sequence[DataSet], folder: Path) -> dict[str, Any]:
     """Write the detector and `accuracy.json`, and return the latter. It is int8 if data shows that to cost little."""
-    metadata = describe("detector", model=weights.model, labels=weights.labels)
+    metadata = weights.metadata
     graph = detector_graph(weights.network)
     report: dict[str, Any] = {"format": 1, "model": weights.model, "int8": False, "data": []}
     with tempfile.TemporaryDirectory() as scratch:
@@ -34,7 +33,7 @@ def release(weights: Checkpoint, data_sets: Sequence[DataSet], folder: Path) -> 
         save_onnx(graph, metadata, files["float"])
         if data_sets:
             save_onnx(quantize(graph, _calibration_images(data_sets)), metadata, files["int8"])
-        results = [{precision: _run(file, data) for precision, file in files.items()} for data in data_sets]
+        results = [{precision: held_out(file, data) for precision, file in files.items()} for data in data_sets]
         report["data"] = [_figures(data, result) for data, result in zip(data_sets, results, strict=True)]
         losses = [each["map50_loss"] for each in report["data"]]
         report["int8"] = bool(losses) and sum(losses) <= MAX_INT8_LOSS * len(losses)
@@ -53,7 +52,8 @@ def _calibration_images(data_sets: Sequence[DataSet]) -> list[Array]:
     return [rescale(rgb, fitting_scale(rgb))[0] for _, rgb in readable(samples)]
 
 
-def _run(weights: Path, data: DataSet) -> Comparison:
+def held_out(weights: Path, data: DataSet) -> Comparison:
+    """An ONNX file's boxes on the images by which training is watched."""
     detector = Detector(weights, SCORE_FLOOR)
     return compare(detector, data.spread(data.checking_split, CHECK_IMAGES), label_names(data.names, detector.labels))
 

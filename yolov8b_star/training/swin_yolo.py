@@ -83,7 +83,7 @@ class Slim:
         # Eight distance bins reach 448 px boxes at stride 32, and halve the cost of the head.
         model = _yolov8([*to_16, ("Conv", [coarse, 3, 2])], outputs, self.neck, class_count, bins=8)
         for index in outputs[1 if self.swin_at_16 else 2 :]:
-            _swap(model, index, SwinStage(model.model[index]))
+            swap(model, index, SwinStage(model.model[index]))
         return model
 
 
@@ -103,9 +103,9 @@ def swin_t(class_count: int, pretrained: bool = False) -> DetectionModel:
         first.bias -= (first.weight * mean).sum((1, 2, 3))
     stand_ins = [("Conv", [192, 1, 8]), ("Conv", [384, 1, 2]), ("Conv", [768, 1, 2])]
     model = _yolov8(stand_ins, (0, 1, 2), (256, 128, 256, 512), class_count, bins=16)
-    _swap(model, 0, SwinTStage(swin.layers[:2], 192, swin.patch_embed))
-    _swap(model, 1, SwinTStage(swin.layers[2], 384))
-    _swap(model, 2, SwinTStage(swin.layers[3], 768))
+    swap(model, 0, SwinTStage(swin.layers[:2], 192, swin.patch_embed))
+    swap(model, 1, SwinTStage(swin.layers[2], 384))
+    swap(model, 2, SwinTStage(swin.layers[3], 768))
     return model
 
 
@@ -123,6 +123,7 @@ def _yolov8(
     return DetectionModel({"nc": class_count, "reg_max": bins, "backbone": layers, "head": head}, verbose=False)
 
 
-def _swap(model: DetectionModel, index: int, layer: Any) -> None:
-    layer.i, layer.f, layer.type = index, -1, type(layer).__name__  # How Ultralytics routes layers.
+def swap(model: DetectionModel, index: int, layer: Any) -> None:
+    """Put a layer in another's place, with the same inputs."""
+    layer.i, layer.f, layer.type = index, model.model[index].f, type(layer).__name__
     model.model[index] = layer

@@ -15,11 +15,12 @@ from ultralytics.utils.torch_utils import ModelEMA
 from yolov8b_star.errors import HarvestError, say_once
 from yolov8b_star.perception.dataset import DataSet
 from yolov8b_star.signals import on_interrupt, restoring_handlers
-from yolov8b_star.training.batches import Batch, Batches, Loss
+from yolov8b_star.training.batches import Batch, Batches
 from yolov8b_star.training.checkpoint import Checkpoint
 from yolov8b_star.training.crops import Crops
 from yolov8b_star.training.devices import fast_precision, process_group
 from yolov8b_star.training.job import CHECKPOINT_FILE, Job
+from yolov8b_star.training.models import find_model
 from yolov8b_star.training.monitor import Monitor
 from yolov8b_star.training.optimizer import Optimizer
 
@@ -31,13 +32,15 @@ WARM_UP_STEPS, DECAY_SHARE = 40, 0.7
 class Trainer:
     """One device's part in a job."""
 
-    def __init__(self, job: Job, start: Checkpoint, devices: Sequence[torch.device], rank: int = 0) -> None:
+    def __init__(
+        self, job: Job, start: Checkpoint, devices: Sequence[torch.device], rank: int = 0, seed: int = 0
+    ) -> None:
         self._job, self._start, self._devices, self._device = job, start, devices, devices[rank]
         self.data_sets = [DataSet(path) for path in job.data]
         self._held_out = [(data.names, data.spread(data.checking_split, CHECK_IMAGES)) for data in self.data_sets]
         memory = MEMORY_SHARE * os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / len(job.data) / len(devices)
         self._sources = [Crops(data.read("train"), job.any_colour, memory) for data in self.data_sets]
-        self._seed, self._interrupted = job.crops + rank, False
+        self._seed, self._interrupted = job.crops + rank + 1000 * seed, False
 
     def run(self, folder: Path) -> Checkpoint:
         """Train until the job's time is used, and return the averaged weights. An interrupt saves them first."""
@@ -61,7 +64,7 @@ class Trainer:
         job, device, precision = self._job, self._device, fast_precision(self._device)
         network = self._start.network.train().to(device, memory_format=torch.channels_last)
         forward = DistributedDataParallel(network) if len(self._devices) > 1 else network
-        criterion, optimizer = Loss(network), Optimizer(network, precision)
+        criterion, optimizer = find_model(self._start.model).loss(network), Optimizer(network, precision)
         average = ModelEMA(network, decay=0.998, tau=2000)
         averaged, began = replace(self._start, network=average.ema), time.monotonic() - 60 * job.minutes_done
         for step, batch in enumerate(self._batches(), 1):
