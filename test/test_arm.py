@@ -118,7 +118,7 @@ def test_trajectories_are_the_cubics_that_a_controller_follows(seed):
 
 
 @pytest.mark.parametrize("turns", [-1, 1])
-def test_goals_take_the_turn_of_each_joint_that_is_nearest_the_arm(arm, turns):
-    joints = np.radians([-20 * turns, -90, 90, -90, -30 * turns, 0]) + 2 * np.pi * turns * np.array([1, 0, 0, 0, 1, 0])
+def test_goals_take_the_turn_of_the_wrist_that_is_nearest_the_arm(arm, turns):
+    joints = np.radians([20, -90, 90, -90, 300 * turns, 350 * turns])
     tip = arm.base_from_tip(joints)
     assert np.abs(Aimer(arm).solutions(tip[:3, 3] + 0.01, tip[:3, 2], joints)[0] - joints).max() < 0.2

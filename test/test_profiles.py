@@ -129,5 +129,6 @@ def test_a_wire_is_kept_out_of_and_a_start_inside_a_box_is_named(arm):
     assert clearance([]) < 0
     assert clearance([[*high, *low]]) > 0.01
     boxed = Planner(arm, Config().changed({"planner.keep_out": [[0.3, -1, 0, 1, 0, 1]]}).planner)
-    assert "keep-out box" in boxed.pose_problem(start)
-    assert boxed.pose_problem(goal + np.array([1, 0, 0, 0, 0, 0])) is None
+    assert "half a turn" in boxed.why_stuck(start + np.array([2 * np.pi, 0, 0, 0, 0, 0]))
+    assert "keep-out box" in boxed.why_stuck(start)
+    assert boxed.why_stuck(goal + np.array([1, 0, 0, 0, 0, 0])) is None

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import new_folder
 from yolov8b_star.network import shipped
@@ -159,7 +161,7 @@ def _print(report: dict[str, Any], folder: Path, as_json: bool) -> None:
 
 def models(arguments: Namespace) -> None:
     """List the models with their sizes."""
-    rows = [measure_model(name) for name in MODELS]
+    rows = [measure_model(name) for name in tqdm(MODELS, "measuring", leave=False, disable=None)]
     lines = [f"{row['name']:22}{row['parameters']:>12,}{row['gflops']:8.2f}" for row in rows]
     print(json.dumps(rows) if arguments.json else "\n".join([f"{'name':22}{'parameters':>12}{'GFLOPs':>8}", *lines]))
 

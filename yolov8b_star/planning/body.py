@@ -75,10 +75,12 @@ def build_body(arm: Arm, settings: PlannerConfig, holding: bool) -> Body:
     )
 
 
-def pose_problem(body: Body, arm: Arm, joints: Array) -> str | None:
-    """Why no move can begin from these joints, whatever the canopy."""
+def why_stuck(body: Body, arm: Arm, joints: Array) -> str | None:
+    """Why no harvest should begin from these joints, whatever the canopy."""
     if not arm.within_limits(joints):
         return "the arm is outside its URDF's joint limits; jog it back"
+    if abs(joints[0]) > np.pi + 0.5:  # Goals lie within half a turn of zero, and an approach goes little beyond.
+        return "the first joint is over half a turn from zero, so a harvest would unwind it; jog it back"
     gaps = robot_gaps(body, joints)
     if gaps.min() > LEAST_START_GAP:
         return None

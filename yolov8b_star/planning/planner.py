@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from yolov8b_star.arm import JOINT_COUNT, Arm
 from yolov8b_star.config import PlannerConfig
 from yolov8b_star.errors import HarvestError
-from yolov8b_star.planning.body import build_body, pose_problem, with_fruit
+from yolov8b_star.planning.body import build_body, why_stuck, with_fruit
 from yolov8b_star.planning.ik import Aimer
 from yolov8b_star.planning.kernel import NO_LIMIT, path_cost, tool_gaps
 from yolov8b_star.planning.margins import ALLOWANCE, LEAST_GAP, Margins, margins_from
@@ -132,9 +132,9 @@ class Planner:
             scene, start, self.aimer.solutions(point, z_axis, _states(start, "start")[0], x_axis), held_radius
         )
 
-    def pose_problem(self, joints: Array) -> str | None:
-        """Why no move can begin from these joints, whatever the canopy."""
-        return pose_problem(self._empty, self.arm, joints)
+    def why_stuck(self, joints: Array) -> str | None:
+        """Why no harvest should begin from these joints, whatever the canopy."""
+        return why_stuck(self._empty, self.arm, joints)
 
     def margins(
         self,

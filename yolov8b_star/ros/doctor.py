@@ -11,7 +11,7 @@ from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.fittings import planned_arm
 from yolov8b_star.harvest.interlock import MIN_SCALING, SLIDER
-from yolov8b_star.planning.body import Body, build_body, pose_problem
+from yolov8b_star.planning.body import Body, build_body, why_stuck
 from yolov8b_star.profiles import require_namespaces
 from yolov8b_star.ros.camera_listener import CameraListener
 from yolov8b_star.ros.drivers import Drivers
@@ -56,7 +56,7 @@ class Doctor(StackNode):
                 "the gripper says that it holds something; clear it, or check `holding` in its profile"
             )
         if self._model and robot.arm.states:
-            findings["arm's pose"] = pose_problem(*self._model, robot.arm.states[-1].joints)
+            findings["arm's pose"] = why_stuck(*self._model, robot.arm.states[-1].joints)
         return findings
 
     def _on_arm(self, arm: Arm) -> None:

@@ -184,7 +184,7 @@ class PlannerNode(StackNode):
         if view and robot.arm.states and self._camera.latest:
             latest = robot.arm.states[-1]
             state = replace(latest, stamp=latest.stamp - self._epoch, holding=robot.gripper.holding)
-            if self._interlock.is_stopped and (problem := self._planner.pose_problem(state.joints)):
+            if self._interlock.is_stopped and (problem := self._planner.why_stuck(state.joints)):
                 faults.append(Fault(problem))
             image_stamp = seconds(self._camera.latest.header.stamp) - self._epoch
             self._readings = Readings(state, view, image_stamp, robot.scaling, robot.force, faults)

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import rclpy
+from builtin_interfaces.msg import Time
+from rclpy.serialization import deserialize_message, serialize_message
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CameraInfo, Image, JointState
 from vision_msgs.msg import Detection3DArray
@@ -24,6 +26,8 @@ from yolov8b_star.sim.camera import CAMERA_FRAME
 from yolov8b_star.values import Array, Frame
 
 START_TIMEOUT, WARM_UP_ANSWERS = 300.0, 20
+STAMP_BYTES = 12
+"""A serialized message begins with its stamp. Messages stay serialized, to leave the cores to the nodes."""
 EXPOSURE_AGE = 0.01
 """An image is stamped this long before it is published, so that a joint state has followed it."""
 
@@ -38,11 +42,12 @@ class Stopwatch(StackNode):
         outlets = ((Image, camera.colour), (CameraInfo, camera.info), (Image, camera.depth))
         self._outlets = [self.create_publisher(kind, topic, 2) for kind, topic in outlets]
         info = images.info_message(header, frames[0].intrinsics)
-        reel = [
+        parts = (
             (images.image_message(header, each.rgb), info, images.image_message(header, each.depth)) for each in frames
-        ]
+        )
+        reel = [[serialize_message(part) for part in frame] for frame in parts]
         self._reel, self._delays = itertools.cycle(reel + reel[::-1]), list[float]()
-        self.create_subscription(Detection3DArray, topics.FRUITS, self._on_fruits, 5)
+        self.create_subscription(Detection3DArray, topics.FRUITS, self._on_fruits, 5, raw=True)
 
     def play(self, rate: float, duration: float, answers: int = 10**9) -> list[float]:
         """Seconds from each answered image's publication to its fruit."""
@@ -55,12 +60,12 @@ class Stopwatch(StackNode):
     def _shoot(self) -> None:
         self._state.header = messages.header(now := self.now())
         self._joints.publish(self._state)
-        for outlet, message in zip(self._outlets, next(self._reel), strict=True):
-            message.header = messages.header(now - EXPOSURE_AGE, CAMERA_FRAME)
-            outlet.publish(message)
+        stamp = serialize_message(messages.header(now - EXPOSURE_AGE).stamp)[:STAMP_BYTES]
+        for outlet, data in zip(self._outlets, next(self._reel), strict=True):
+            outlet.publish(stamp + memoryview(data)[STAMP_BYTES:])
 
-    def _on_fruits(self, message: Detection3DArray) -> None:
-        self._delays.append(self.now() - seconds(message.header.stamp) - EXPOSURE_AGE)
+    def _on_fruits(self, data: bytes) -> None:
+        self._delays.append(self.now() - seconds(deserialize_message(data, Time)) - EXPOSURE_AGE)
 
 
 def time_topics(
