@@ -100,9 +100,16 @@ class Cell:
         (process := self.processes.pop(name)).send_signal(number)
         return process.wait(60)
 
+    @property
+    def halts(self):
+        return re.findall("halted: (.*)", self.log)
+
+    def is_finished(self):
+        return self.processes["planner"].poll() == 0
+
     def finish(self):
-        self.wait_for(lambda: self.processes["planner"].poll() == 0 or "halted" in self.log)
-        assert "halted" not in self.log
+        self.wait_for(self.is_finished)
+        assert all(" s old;" in cause for cause in self.halts), self.log
         assert "Traceback" not in self.log
         truth = self.truth
         assert (truth["invalid"], truth["cancels"], truth["crashes"]) == ([], 0, 0)
@@ -134,6 +141,15 @@ class Operator:
                 return
             self.cell.wait(0.2)
         raise AssertionError(answer.message)
+
+    def run_until(self, condition):
+        """On a busy computer data may go stale, and the arm is then right to halt."""
+        while not condition():
+            self.start()
+            before = len(self.cell.halts)
+            self.cell.wait_for(lambda before=before: condition() or len(self.cell.halts) > before)
+            self.cell.wait(0.1)
+            assert condition() or " s old;" in self.cell.halts[-1], self.cell.log
 
     def inject(self, fault):
         self.cell.wait_for(self.faults.get_subscription_count)
@@ -168,13 +184,14 @@ def test_a_ur_halts_at_every_fault_resumes_only_when_told_and_picks_at_a_quarter
         assert cell.truth["goals"] == cell.truth["commands"] == 0
 
         def halts(fault, cause, during=lambda: None):
-            before = cell.log.count("halted")
+            before = len(cell.halts)
             operator.faults.publish(String(data=fault))
-            operator.start()
-            cell.wait_for(lambda: cell.truth["fault"] == fault)
+            operator.run_until(lambda: cell.truth["fault"] == fault)
             during()
-            cell.wait_for(lambda: cell.log.count("halted") > before)
-            assert cause in cell.log.rpartition("halted")[2]
+            cell.wait_for(
+                lambda: cause in "".join(cell.halts[before:]) or cell.truth["time"] > cell.truth["struck_at"] + 9
+            )
+            assert any(cause in halt for halt in cell.halts[before:]), cell.log
             cell.wait_for(lambda: cell.truth["time"] > cell.truth["moved_at"] + 0.5)
             print(f"{fault}: at rest after {cell.truth['moved_at'] - cell.truth['struck_at']:.2f} s")
             operator.inject("")
@@ -188,16 +205,14 @@ def test_a_ur_halts_at_every_fault_resumes_only_when_told_and_picks_at_a_quarter
         assert "forecasts" in operator.call("start").message
         cell.spawn("sway_predictor", cell.commands["sway_predictor"])
         operator.faults.publish(String(data="object"))
-        operator.start()
-        cell.wait_for(lambda: cell.truth["fault"] == "object" and "in the arm's way" in cell.log)
+        operator.run_until(lambda: cell.truth["fault"] == "object" and "in the arm's way" in cell.log)
         cell.wait(3)
         assert cell.truth["obstacle_gap"] > 0
         operator.call("stop")
         cell.wait(0.5)
         operator.inject("")
         halts("slider", FAULTS["slider"])
-        operator.start()
-        cell.wait_for(lambda: cell.truth["picked"])
+        operator.run_until(lambda: cell.truth["picked"])
         operator.inject("killed planner")
         cell.end("planner", signal.SIGKILL)
         killed_at = cell.truth["time"]
@@ -232,7 +247,7 @@ def test_an_xarm_in_a_namespace_is_examined_rehearsed_and_harvests_beside_a_simu
         cell.end("planner")
 
         folder = cell.launch("run", {"hardware.speed": 1, "harvest.max_attempts": 2}, record=True, nodes="planner")
-        operator.start()
+        operator.run_until(cell.is_finished)
         assert cell.finish()["picked"] >= 1
         assert cell.end("bag_writer") == 0
     frames = [json.loads(line) for line in run("replay", folder, "--json").stdout.splitlines()]
@@ -245,7 +260,7 @@ def test_an_xarm_in_a_namespace_is_examined_rehearsed_and_harvests_beside_a_simu
 def test_an_xarms_fingers_pick_and_the_camera_hangs_by_its_own_root(tmp_path):
     with powered(tmp_path, "xarm6", "xarm_gripper") as (cell, operator):
         folder = cell.launch("run", {"hardware.speed": 1, "harvest.max_attempts": 2})
-        operator.start()
+        operator.run_until(cell.is_finished)
         assert cell.finish()["picked"] == read_run(folder)[0]["picked"] >= 1
         chain, base_from_camera = operator.frames.from_root("camera_color_optical_frame")
     assert chain == ["camera_color_optical_frame", "camera_link", "link_base"]

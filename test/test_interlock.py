@@ -99,6 +99,12 @@ def test_a_start_that_is_refused_is_not_remembered(arm):
     assert "check the camera's driver" in notices[0]
 
 
+def test_an_arm_that_still_presses_on_something_does_not_start(arm):
+    speeds, notices = run(arm, BRAKED["felt 60 N"], 7, starts=(STARTS_AT, 4.5))
+    assert speeds[at(4.0) :].max() < 1e-9
+    assert ["free it" in notice for notice in notices] == [True, True]
+
+
 def test_a_few_lost_frames_only_make_the_arm_hesitate(arm):
     speeds, notices = run(arm, no_camera, mended_at=STRIKES_AT + 0.25)
     assert speeds[at(STRIKES_AT) : at(STRIKES_AT + 0.6)].min() < 0.01

@@ -134,7 +134,9 @@ class Harvester:
 
     def resume(self, now: float, state: ArmState, scaling: float) -> None:
         """Call before unpausing an arm at rest. Unless it is where its plan left it, the pick is given up."""
+        speed = self._planner.speed
         self._planner.slow_to(scaling)
+        self._is_lost |= self._planner.speed < 0.95 * speed  # A plan made earlier would outrun the slider.
         if self._cycle and (self._is_lost or np.abs(self.commanded(now) - state.joints).max() > MAX_DISPLACEMENT):
             self._finished, self._suction, self._cycle, self._next = self.abandon(), False, None, None
         self._is_lost = False

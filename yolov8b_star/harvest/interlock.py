@@ -87,6 +87,7 @@ class Interlock:
         self._pulses = [_Pulse() for _ in range(3)]
         self._told: deque[tuple[float, Array]] = deque()
         self._resting_force: Array | None = None
+        self._is_pressed = False
         self._resting, self._moved_at, self._may_hold = np.zeros(0), 0.0, False
         self._now = self._stamp = -np.inf
 
@@ -168,15 +169,16 @@ class Interlock:
             faults.append(Fault("the forecast or the canopy holds NaN; check what publishes them"))
         if not readings.scaling >= MIN_SCALING:
             faults.append(Fault(SLIDER, can_brake=False))
+        if readings.force is not None and self._resting_force is not None and (self._running or self._is_pressed):
+            force = np.linalg.norm(readings.force - self._resting_force)
+            self._is_pressed = not force <= self._max_force  # Until it is freed, a new start must not zero it.
+            if self._is_pressed:
+                faults.append(Fault(f"the tool felt {force:.0f} N, over hardware.max_force; free it"))
         if not self._running:
             return faults
         if abs(readings.scaling / self.scaling - 1) > MAX_SCALING_CHANGE:
             change = f"from {self.scaling:.0%} to {readings.scaling:.0%}"
             faults.append(Fault(f"the speed slider went {change}, which voids the plan's timing; leave it set", False))
-        if readings.force is not None and self._resting_force is not None:
-            force = np.linalg.norm(readings.force - self._resting_force)
-            if not force <= self._max_force:
-                faults.append(Fault(f"the tool felt {force:.0f} N, over hardware.max_force; free it"))
         told = np.array([*(joints for _, joints in self._told), self._harvester.commanded(now)])
         error = np.abs(readings.state.joints - readings.state.joints.clip(told.min(axis=0), told.max(axis=0))).max()
         if error > MAX_TRACKING_ERROR and now - readings.state.stamp < LATE:
