@@ -9,7 +9,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from yolov8b_star import topics
 from yolov8b_star.files import BAG
-from yolov8b_star.ros.node import StackNode
+from yolov8b_star.ros.node import Findings, StackNode
 
 MIN_FREE_BYTES = 2_000_000_000
 _NEVER = QosTime(0, 0)
@@ -36,6 +36,10 @@ class BagWriterNode(StackNode):
             for topic in (*map(self.driver, given), topics.HOLDING, topics.STATION, topics.TRACKS)
         }
         self.chores.append(self._mind_the_disk)
+
+    def findings(self) -> Findings:
+        """Latched topics may rightly stay silent."""
+        return {feed.name: feed.problem() for topic, feed in self._feeds.items() if topic not in self._latched}
 
     def close(self) -> None:
         if self._writer:
