@@ -211,7 +211,9 @@ def test_a_ur_halts_at_every_fault_resumes_only_when_told_and_picks_at_a_quarter
         operator.call("stop")
         cell.wait(0.5)
         operator.inject("")
+        top_speed = cell.truth["top_speed"]
         halts("slider", FAULTS["slider"])
+        slowed_at = cell.truth["time"]
         operator.run_until(lambda: cell.truth["picked"])
         operator.inject("killed planner")
         cell.end("planner", signal.SIGKILL)
@@ -221,9 +223,14 @@ def test_a_ur_halts_at_every_fault_resumes_only_when_told_and_picks_at_a_quarter
     assert truth["moved_at"] < killed_at + 0.8
     assert (truth["invalid"], truth["cancels"], truth["crashes"]) == ([], 0, 0)
     print(truth)
-    assert truth["top_speed"] < 1.05 * np.pi / 4
+    assert top_speed < 1.05 * np.pi / 4
+    # Under a slider each goal joins with a step that grows with its delay, so speed is taken over half a second.
+    summary, _, joints = read_run(folder)
+    slowed = joints[joints[:, 0] > slowed_at - summary["epoch_s"]][-800:]
+    changes = np.abs(slowed[50:] - slowed[:-50])
+    assert (changes[:, 2:].max(axis=1) / changes[:, 0]).max() < 0.75 * np.pi / 4
     assert "Traceback" not in cell.log
-    assert read_run(folder)[0]["picked"] == truth["picked"]
+    assert summary["picked"] == truth["picked"]
     assert run("report", folder).returncode == 0
 
 
