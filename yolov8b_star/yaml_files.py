@@ -38,6 +38,13 @@ def read_yaml(path: Path, what: str) -> dict[str, Any]:
         raise HarvestError(f"{place}: {getattr(error, 'problem', 'unreadable text')}; fix the YAML") from None
 
 
+def read_progress(model: type[Model], path: Path, command: str) -> Model:
+    """The file in which a command keeps how far it has come, for `--resume`."""
+    if not path.is_file():
+        raise HarvestError(f"{path.parent}: has no {path.name}; give the folder that `{command}` wrote")
+    return validate(model, read_yaml(path, path.stem), path)
+
+
 def _mapping(content: object, path: Path, what: str) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise HarvestError(f"{path}: a {what} file holds `key: value` lines; found {type(content).__name__}")

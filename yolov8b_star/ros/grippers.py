@@ -27,7 +27,7 @@ class Gripper:
         self._node, self._advice = node, node.profiles.gripper.advice
         self.holding = False
         self._gripping: bool | None = None
-        self._released_at = -np.inf
+        self._commanded_at = -np.inf
         self._refusal: str | None = None
 
     def update(self, now: float, joints: Mapping[str, float]) -> None:
@@ -36,16 +36,16 @@ class Gripper:
     def command(self, grip: bool, touching: bool, now: float) -> None:
         """`touching` says that the tool has reached its fruit."""
         if grip != self._gripping:
-            self._gripping, self._released_at = grip, now
+            self._gripping, self._commanded_at = grip, now
             self._send(grip)
 
     def problem(self, now: float) -> str | None:
         """A refusal is told once, and the command is then sent again at the next chance."""
         if refusal := self._refusal:
             self._refusal = self._gripping = None
-            self._released_at = now
+            self._commanded_at = now
             return refusal
-        if self.holding and self._gripping is False and now - self._released_at > RELEASE_TIME:
+        if self.holding and self._gripping is False and now - self._commanded_at > RELEASE_TIME:
             return "the gripper still holds after letting go; clear it, or check `holding` in its profile"
         return None
 
@@ -91,7 +91,7 @@ class FingerGripper(Gripper):
         shut = (joints.get(fingers.joint, self._position) - fingers.open) / (fingers.closed - fingers.open)
         if not abs(shut - self._still_at) <= STILL:
             self._still_at, self._moved_at = shut, now
-        is_settled = self._gripping and now - max(self._moved_at, self._released_at) > SETTLING_TIME
+        is_settled = self._gripping and now - max(self._moved_at, self._commanded_at) > SETTLING_TIME
         self.holding = bool(AJAR < shut < 1 - AJAR and (self.holding or is_settled))
 
     def command(self, grip: bool, touching: bool, now: float) -> None:

@@ -44,18 +44,14 @@ class ViewListener:
     def view(self, epoch: float) -> View | None:
         """With its times counted from `epoch`."""
         if len(latest := self._latest) == len(INPUTS):
-            fruits, forecast = (
-                messages.read_fruits(latest[topics.FRUITS]),
-                messages.read_forecast(latest.pop(topics.FORECAST)),
+            fruits = messages.read_fruits(latest[topics.FRUITS])
+            forecast = messages.read_forecast(latest.pop(topics.FORECAST))
+            self._view = View(
+                tuple(replace(fruit, seen_at=fruit.seen_at - epoch) for fruit in fruits),
+                Canopy(read_cloud(latest[topics.CANOPY])[0], read_cloud(latest[topics.FREE_SPACE])[0]),
+                replace(forecast, stamp=forecast.stamp - epoch),
             )
-            self._heard_at, self._view = (
-                None,
-                View(
-                    tuple(replace(fruit, seen_at=fruit.seen_at - epoch) for fruit in fruits),
-                    Canopy(read_cloud(latest[topics.CANOPY])[0], read_cloud(latest[topics.FREE_SPACE])[0]),
-                    replace(forecast, stamp=forecast.stamp - epoch),
-                ),
-            )
+            self._heard_at = None
         return self._view
 
     def silence(self, now: float) -> float:

@@ -6,9 +6,8 @@ from typing import Literal
 import yaml
 from pydantic import BaseModel, Field
 
-from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import write_whole
-from yolov8b_star.yaml_files import read_yaml, validate
+from yolov8b_star.yaml_files import read_progress
 
 JOB_FILE, CHECKPOINT_FILE = "training.yaml", "detector.safetensors"
 
@@ -36,9 +35,7 @@ class Job(BaseModel, extra="forbid"):
 
     @classmethod
     def load(cls, folder: Path) -> "Job":
-        if not (folder / JOB_FILE).is_file():
-            raise HarvestError(f"{folder}: has no {JOB_FILE}; give the folder that `train` wrote")
-        return validate(cls, read_yaml(folder / JOB_FILE, "training"), folder / JOB_FILE)
+        return read_progress(cls, folder / JOB_FILE, "train")
 
     def save(self, folder: Path) -> None:
         write_whole(

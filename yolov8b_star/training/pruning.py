@@ -11,7 +11,7 @@ import torch
 import yaml
 from pydantic import BaseModel, Field
 
-from yolov8b_star.errors import HarvestError, say_once
+from yolov8b_star.errors import say_once
 from yolov8b_star.files import write_whole
 from yolov8b_star.perception.accuracy import accuracy
 from yolov8b_star.perception.boxes import HEIGHT, WIDTH
@@ -24,7 +24,7 @@ from yolov8b_star.training.plots import plot_pruning
 from yolov8b_star.training.release import held_out
 from yolov8b_star.training.slimming import count_parameters, slim
 from yolov8b_star.training.trainer import Trainer
-from yolov8b_star.yaml_files import read_yaml, validate
+from yolov8b_star.yaml_files import read_progress
 
 PRUNING_FILE = "pruning.yaml"
 ROUND_SHARE, TIMED_RUNS = 0.1, 30
@@ -49,9 +49,7 @@ class Pruning(BaseModel, extra="forbid"):
 
     @classmethod
     def load(cls, folder: Path) -> "Pruning":
-        if not (folder / PRUNING_FILE).is_file():
-            raise HarvestError(f"{folder}: has no {PRUNING_FILE}; give the folder that `prune` wrote")
-        return validate(cls, read_yaml(folder / PRUNING_FILE, "pruning"), folder / PRUNING_FILE)
+        return read_progress(cls, folder / PRUNING_FILE, "prune")
 
     def begin(self, start: Checkpoint, folder: Path) -> None:
         _place(folder, 0).mkdir()
