@@ -16,7 +16,7 @@ from yolov8b_star.perception.boxes import HEIGHT, WIDTH
 from yolov8b_star.training.batches import DualLoss, Loss
 from yolov8b_star.training.export import for_inference
 from yolov8b_star.training.pgld import Pgld
-from yolov8b_star.training.retinanet import FocalLoss, Retina
+from yolov8b_star.training.retinanet import FocalLoss, Retina, pretrained_mobilenet
 from yolov8b_star.training.simota import SimOtaLoss
 from yolov8b_star.training.slimming import count_parameters
 from yolov8b_star.training.swin_yolo import Slim, swin_t
@@ -38,10 +38,16 @@ class Model:
     rate: float = 4e-3
     loss: Callable[[Any], Any] = Loss
     nms: bool = True
+    cpu_batch: int = 16
+    """A heavy network gets few steps on a CPU, and learns more from many small ones."""
 
 
 def _pgld(*parts: str) -> Model:
-    return Model(Pgld(*(part in parts for part in PGLD_PARTS)), rate=3e-3, loss=DualLoss, nms=False)
+    return Model(Pgld(*(part in parts for part in PGLD_PARTS)), rate=3e-3, loss=DualLoss, nms=False, cpu_batch=8)
+
+
+def _retinanet(backbone: str, pretrained: Builder | None = None) -> Model:
+    return Model(partial(Retina, backbone), pretrained, rate=1e-3, loss=FocalLoss, cpu_batch=4)
 
 
 MODELS = {
@@ -55,9 +61,9 @@ MODELS = {
     **{f"pgld-only-{part}": _pgld(part) for part in PGLD_PARTS},
     "yolov10s": _pgld(),
     "yolox-nano": Model(YoloxNano, rate=6e-3, loss=SimOtaLoss),
-    "retinanet": Model(partial(Retina, "mobilenet"), rate=1e-3, loss=FocalLoss),
-    "retinanet-shufflenet": Model(partial(Retina, "shufflenet"), rate=1e-3, loss=FocalLoss),
-    "retinanet-resnet50": Model(partial(Retina, "resnet50"), rate=1e-3, loss=FocalLoss),
+    "retinanet": _retinanet("mobilenet", pretrained_mobilenet),
+    "retinanet-shufflenet": _retinanet("shufflenet"),
+    "retinanet-resnet50": _retinanet("resnet50"),
 }
 
 

@@ -10,8 +10,10 @@ from torchvision.ops import box_convert
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
 from yolov8b_star.training.batches import Batch
+from yolov8b_star.training.swin_yolo import from_timm
 
 WIDTH, STRIDES = 256, (8, 16, 32, 64, 128)
+IMAGENET_MOBILENET = "mobilenetv3_large_100.ra_in1k"
 ANCHOR_STRIDES = 2
 """A level's smallest anchor is this many strides wide: half of RetinaNet's own, since fruit are small."""
 BACKBONES = {
@@ -51,6 +53,14 @@ class Retina(nn.Module):
         anchors = torch.cat(self.net.anchor_generator.grid_anchors(sizes, strides)).to(images.device)
         parts = (outputs["bbox_regression"].float(), outputs["cls_logits"].float(), anchors)
         return parts if self.training else (self.decode(*parts),)
+
+
+def pretrained_mobilenet(class_count: int) -> Retina:
+    """With timm's ImageNet weights in the backbone. Its layers are torchvision's, in the same order."""
+    network = Retina("mobilenet", class_count)
+    body, source = network.net.backbone.body, from_timm(IMAGENET_MOBILENET, pretrained=True)
+    body.load_state_dict(dict(zip(body.state_dict(), source.state_dict().values(), strict=False)))
+    return network
 
 
 class FocalLoss:

@@ -87,15 +87,20 @@ class Slim:
         return model
 
 
-def swin_t(class_count: int, pretrained: bool = False) -> DetectionModel:
-    """The paper's model: Swin-T under YOLOv8s's neck. Its pretrained weights come from the Hugging Face hub."""
+def from_timm(name: str, pretrained: bool, **options: Any) -> Any:
+    """One of timm's networks. Pretrained weights come from the Hugging Face hub."""
     try:
-        swin = timm.create_model(
-            SWIN_T, pretrained, img_size=64 * WINDOW, window_size=WINDOW, strict_img_size=False, always_partition=True
-        )
+        return timm.create_model(name, pretrained, **options)
     except Exception as error:  # The hub's client has many kinds.
-        reason = f"timm/{SWIN_T} could not be fetched ({type(error).__name__})"
+        reason = f"timm/{name} could not be fetched ({type(error).__name__})"
         raise HarvestError(f"{reason}; connect to the internet once, or use --start scratch") from None
+
+
+def swin_t(class_count: int, pretrained: bool = False) -> DetectionModel:
+    """The paper's model: Swin-T under YOLOv8s's neck."""
+    swin = from_timm(
+        SWIN_T, pretrained, img_size=64 * WINDOW, window_size=WINDOW, strict_img_size=False, always_partition=True
+    )
     mean, spread = (torch.tensor(each).view(3, 1, 1) for each in (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD))
     with torch.no_grad():  # The first layer takes over ImageNet's normalization.
         first = swin.patch_embed.proj

@@ -24,7 +24,7 @@ from yolov8b_star.training.models import find_model
 from yolov8b_star.training.monitor import Monitor
 from yolov8b_star.training.optimizer import Optimizer
 
-CPU_BATCH, GPU_BATCH = 16, 32
+GPU_BATCH = 32
 MEMORY_SHARE, CHECK_IMAGES = 1 / 3, 30
 WARM_UP_STEPS, DECAY_SHARE = 40, 0.7
 
@@ -82,7 +82,7 @@ class Trainer:
 
     def _batches(self) -> Iterator[Batch]:
         on_gpu = self._device.type == "cuda"
-        size, one_class = GPU_BATCH if on_gpu else CPU_BATCH, len(self._start.labels) == 1
+        size, one_class = GPU_BATCH if on_gpu else find_model(self._start.model).cpu_batch, len(self._start.labels) == 1
         workers = min(16, len(os.sched_getaffinity(0)) // len(self._devices)) * on_gpu
         torch.manual_seed(self._seed)
         batches = Batches(self._sources, self._job.shares, size, one_class)
