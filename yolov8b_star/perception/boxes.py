@@ -10,6 +10,8 @@ from yolov8b_star.values import Array, Detections
 HEIGHT, WIDTH = 480, 640
 PADDING = 114
 MAX_OVERLAP, MAX_BOXES = 0.55, 1000
+MAX_CANDIDATES = 5000
+"""Only the best anchors are compared, since that takes time as the square of their number."""
 
 Network = Callable[[Array], Array]
 """Takes a HEIGHT x WIDTH x 3 uint8 image. Gives a column for each anchor: x, y, width, height and class scores."""
@@ -40,12 +42,14 @@ def pad(rgb: Array) -> Array:
 def find_boxes(network: Network, rgb: Array, min_score: float, nms: bool = True) -> Array:
     """Rows of left, top, right, bottom, score and class number, for an image no larger than the network's input."""
     output = network(pad(rgb))
-    x, y, width, height, *scores = output[:, np.flatnonzero(output[4:].max(axis=0) >= min_score)]
+    best = output[4:].max(axis=0)
+    candidates = np.flatnonzero(best >= min_score)
+    x, y, width, height, *scores = output[:, candidates[np.argsort(-best[candidates], kind="stable")[:MAX_CANDIDATES]]]
     corners = np.column_stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2])
     corners = corners.clip(0, rgb.shape[1::-1] * 2)
     rows = np.column_stack([corners, np.max(scores, axis=0), np.argmax(scores, axis=0)])
     rows = rows[(corners[:, 2:] > corners[:, :2]).all(axis=1)]
-    return (suppress(rows) if nms else rows[np.argsort(-rows[:, 4])])[:MAX_BOXES]
+    return (suppress(rows) if nms else rows)[:MAX_BOXES]
 
 
 def suppress(rows: Array) -> Array:

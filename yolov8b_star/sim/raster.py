@@ -55,7 +55,8 @@ class Renderer:
         self._vertices = np.vstack([mesh.vertices for _, mesh in parts])
         self._normals = np.vstack([mesh.normals for _, mesh in parts])
         offsets = np.cumsum([0, *sizes[:-1]])
-        self._triangles = np.vstack([mesh.triangles + offset for (_, mesh), offset in zip(parts, offsets, strict=True)])
+        triangles = [mesh.triangles + offset for (_, mesh), offset in zip(parts, offsets, strict=True)]
+        self._triangles = np.vstack(triangles).astype(np.uint32)
 
     def draw(
         self, boughs: Array, fruit: Array, bodies: Array, world_from_camera: Array, intrinsics: Intrinsics, light: Light
@@ -111,7 +112,7 @@ def _background(height_row: Array, pinhole: tuple[float, ...], colours: Array, r
                 rgb[row, column, channel] = colours[int(rise < 0), channel]
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, error_model="numpy")
 def _fill(
     points: Array,
     triangles: Array,
@@ -146,6 +147,8 @@ def _fill(
                 max(top, int(np.ceil(min(ay / az, by / bz, ey / ez)))),
                 min(bottom, int(max(ay / az, by / bz, ey / ez))),
             )
+        if left > right or top > bottom:
+            continue
         a = (by * ez - bz * ey, bz * ex - bx * ez, bx * ey - by * ex)
         b = (ey * az - ez * ay, ez * ax - ex * az, ex * ay - ey * ax)
         e = (ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx)
@@ -153,19 +156,24 @@ def _fill(
         if abs(volume) < 1e-12:
             continue
         scale = 1 / volume
+        (a0, a1), (b0, b1), (e0, e1) = _crossing(a), _crossing(b), _crossing(e)
         for row in range(top, bottom + 1):
             first, last = float(left), float(right)
-            for edge in (a, b, e):
-                slope, offset = edge[0] * scale, (edge[1] * row + edge[2]) * scale
-                if slope > 0:
-                    first = max(first, -offset / slope)
-                elif slope < 0:
-                    last = min(last, -offset / slope)
-            for column in range(int(min(first, width)), int(max(last, -1.0)) + 1):
+            for slope, at in ((a[0], a0 + a1 * row), (b[0], b0 + b1 * row), (e[0], e0 + e1 * row)):
+                first = max(first, at - 1e-6 if slope * scale > 0 else first)
+                last = min(last, at + 1e-6 if slope * scale < 0 else last)
+            for column in range(int(np.ceil(min(first, width))), int(np.floor(max(last, -1.0))) + 1):
                 u, v = (a[0] * column + a[1] * row + a[2]) * scale, (b[0] * column + b[1] * row + b[2]) * scale
-                w = (e[0] * column + e[1] * row + e[2]) * scale
-                if min(u, v, w) >= 0 and nearness[row, column] < u + v + w < 1 / NEAR:
-                    nearness[row, column], owners[row, column] = u + v + w, numbers[i]
+                w, y, x = (e[0] * column + e[1] * row + e[2]) * scale, np.uint64(row), np.uint64(column)
+                if nearness[y, x] < u + v + w < 1 / NEAR and min(u, v, w) >= 0:
+                    nearness[y, x], owners[y, x] = u + v + w, numbers[i]
                     for channel in range(3, 6):
                         blend = u * points[i, channel] + v * points[j, channel] + w * points[k, channel]
-                        rgb[row, column, channel - 3] = blend / (u + v + w)
+                        rgb[y, x, channel - 3] = blend / (u + v + w)
+
+
+@njit(fastmath=True, error_model="numpy", forceinline=True)
+def _crossing(edge: tuple[float, float, float]) -> tuple[float, float]:
+    """The column at which an edge crosses row 0, and how far that moves with each row."""
+    run = -1 / edge[0] if edge[0] else 0.0
+    return edge[2] * run, edge[1] * run
