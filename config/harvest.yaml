@@ -67,6 +67,8 @@ harvest:
   bin_capacity: 100
   # A fruit missed this often is left
   tries_per_fruit: 2
+  # Fruit is left if each way in is riskier; higher picks more, and strikes more
+  max_risk: 2.0
   # The share of a fruit's skin that must look ripe
   min_ripeness: 0.6
 

@@ -10,7 +10,10 @@ from scipy.spatial import ConvexHull
 from yolov8b_star.config import SimConfig
 from yolov8b_star.sim.orchard import plant
 from yolov8b_star.sim.world import LinearPhysics, World
+from yolov8b_star.values import FREE_CELL
 
+ALL_SEEN = (np.indices((50, 50, 50)).reshape(3, -1).T - 24.5) * FREE_CELL
+"""Every cell round the base."""
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND = [sys.executable, "-m", "yolov8b_star"]
 HEADER = "px,py,pz,vx,vy,vz,r\n"
@@ -33,14 +36,9 @@ def read_run(folder):
     return summary, attempts, np.loadtxt(folder / "joints.csv", delimiter=",", skiprows=1, ndmin=2)
 
 
-def is_moving(folder, column=2):
+def is_moving(folder):
     lines = (folder / "joints.csv").read_text().splitlines() if (folder / "joints.csv").exists() else []
-    return len(lines) > 3 and abs(float(lines[1].split(",")[column]) - float(lines[-2].split(",")[column])) > 0.05
-
-
-def is_reaching(folder):
-    """Looking round turns only the base, so a bent elbow is on its way to a fruit."""
-    return is_moving(folder, column=4)
+    return len(lines) > 3 and abs(float(lines[1].split(",")[2]) - float(lines[-2].split(",")[2])) > 0.05
 
 
 def assert_within_limits(arm, table):

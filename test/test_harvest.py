@@ -7,7 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import COMMAND, assert_within_limits, is_reaching, read_run, run, small_tree, wait_for
+from helpers import COMMAND, assert_within_limits, read_run, run, small_tree, wait_for
 
 from yolov8b_star.calibration.file import Calibration
 from yolov8b_star.config import SimConfig
@@ -69,7 +69,9 @@ def test_a_calibration_from_before_a_knock_stops_the_run_before_the_arm_moves(tm
 
 def test_ctrl_c_leaves_a_readable_folder(tmp_path):
     with subprocess.Popen([*COMMAND, "harvest", "--out", tmp_path], stderr=subprocess.PIPE, text=True) as process:
-        wait_for(lambda: is_reaching(tmp_path) or process.poll() is not None)
+        next(line for line in process.stderr if "picked" in line)
+        size = (tmp_path / "joints.csv").stat().st_size
+        wait_for(lambda: (tmp_path / "joints.csv").stat().st_size > size + 5000)  # The next attempt has begun.
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate(timeout=60)[1]
     summary, attempts, joints = read_run(tmp_path)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from helpers import ALL_SEEN
 from test_motion import CENTRE, drive
 
 from yolov8b_star import Planner
@@ -29,7 +30,7 @@ def frame_time(now, delay):
 def view_at(now, mean=CENTRE):
     stamp = frame_time(now, 0.1)
     forecast = Forecast(stamp, np.array([1]), np.array([0.0, 1.0]), np.tile(mean, (1, 2, 1)), np.zeros((1, 2)))
-    return View((Fruit(1, CENTRE, np.eye(3), 0.06, 1, 1, stamp),), Canopy(NOTHING, NOTHING), forecast)
+    return View((Fruit(1, CENTRE, np.eye(3), 0.06, 1, 1, stamp),), Canopy(NOTHING, ALL_SEEN), forecast)
 
 
 def guarded(arm, attended=True):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import ALL_SEEN
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
@@ -9,9 +10,11 @@ from scipy.spatial import KDTree
 from yolov8b_star import Planner
 from yolov8b_star.config import HarvestConfig
 from yolov8b_star.geometry import unit
+from yolov8b_star.harvest.choice import find_approaches, rank_fruit
 from yolov8b_star.harvest.harvester import Harvester
 from yolov8b_star.harvest.motion import Motion, braking
 from yolov8b_star.harvest.moves import View
+from yolov8b_star.planning.scene import Scene
 from yolov8b_star.planning.timing import Limits, time_path
 from yolov8b_star.sim.controller import Controller, Goal
 from yolov8b_star.sim.station import START_JOINTS
@@ -105,7 +108,7 @@ def harvest(arm, trouble=None, obstacle=lambda harvester: np.empty((0, 3)), afte
             wood.append(obstacle(harvester))
         harvester.paused = has_begun and trouble == "stop"
         stamp = began[0] + after if has_begun and trouble == "stale camera" else now
-        canopy = Canopy(wood[0] if wood else np.empty((0, 3)), np.empty((0, 3)))
+        canopy = Canopy(wood[0] if wood else np.empty((0, 3)), ALL_SEEN)
         forecast = Forecast(stamp, np.array([1]), np.array([0.0, 1.0]), np.tile(CENTRE, (1, 2, 1)), np.zeros((1, 2)))
         view = View((Fruit(1, CENTRE, np.eye(3), 0.06, 1, 1, stamp),), canopy, forecast)
         return harvester.step(now, ArmState(now, joints), view).goal
@@ -132,3 +135,19 @@ def test_an_obstacle_far_ahead_is_driven_round_without_stopping(arm):
     assert arrival > 50
     assert np.linalg.norm(tips - wood, axis=1).min() > 0.025
     assert np.linalg.norm(np.diff(history[30:arrival], axis=0), axis=1).min() > 0.001
+
+
+def test_a_fruit_that_can_be_reached_only_through_unseen_space_is_left(arm):
+    fruit, planner = Fruit(1, CENTRE, np.eye(3), 0.06, 1, 1, 0), Planner(arm)
+    distances, counts = np.linalg.norm(ALL_SEEN - CENTRE, axis=1), []
+    for hidden_within in (0.05, 0.6):
+        scene = Scene(CENTRE[None], np.array([0.03]), np.zeros(1), np.ones(1, int), ALL_SEEN[distances > hidden_within])
+        counts.append(len(find_approaches(planner, scene, fruit, START_JOINTS, max_risk=HarvestConfig().max_risk)))
+    assert counts == [4, 0]
+
+
+@pytest.mark.parametrize("calibration_error", [0.001, 0.02])
+def test_a_fruit_far_less_sure_than_the_others_is_left_however_rough_the_calibration(calibration_error):
+    variances = calibration_error**2 + np.array([0.002, 0.003, 0.004, 0.009]) ** 2
+    fruits = [Fruit(n, CENTRE, variance * np.eye(3), 0.06, 1, 1, 0) for n, variance in enumerate(variances)]
+    assert [fruit.track for fruit in rank_fruit(fruits, [], 0, HarvestConfig())] == [0, 1, 2]

@@ -6,10 +6,11 @@ import coal
 import numpy as np
 import pinocchio
 import pytest
-from helpers import odd_urdf
+from helpers import ALL_SEEN, odd_urdf
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.interpolate import CubicHermiteSpline
+from scipy.ndimage import distance_transform_cdt
 
 from yolov8b_star import Planner
 from yolov8b_star.arm import Arm, robot_description
@@ -166,17 +167,25 @@ def test_the_benchmarks_check_sees_a_graze_of_one_millimetre(arm, planner):
 
 def test_bit_stars_own_path_avoids_wood_that_is_forecast_to_sway(arm):
     wood = arm.base_from_tip(LEFT + np.linspace(0.3, 0.7, 12)[:, None] * (RIGHT - LEFT))[:, :3, 3] - (0, 0, 0.07)
-    cells = (np.indices((50, 50, 50)).reshape(3, -1).T - 24.5) * FREE_CELL
     planner, paths = Planner(arm, PlannerConfig(spread_margin=0, risk_weight=10)), []
     for spread in (0.0, 0.06):
         forecast = Forecast(0, np.arange(12), np.array([1.0]), wood[:, None], np.full((12, 1), spread))
-        body, field, _ = planner.margins(Scene.of(Canopy(wood, cells), [], forecast), LEFT)
+        body, field, _ = planner.margins(Scene.of(Canopy(wood, ALL_SEEN), [], forecast), LEFT)
         paths.append(planner.search.solve(body, field, np.array([LEFT, RIGHT]), 1, Budget(edges=1000)))
     assert len(paths[0]) == 2
     gaps = [
         least_distances(arm, scene_of(wood, 0), time_path(arm, path, planner.limits).positions)[0] for path in paths
     ]
     assert gaps[1] > gaps[0] + 0.02
+
+
+@given(seed=st.integers(0, 10**6))
+def test_depth_in_unseen_space_counts_cells_as_scipy_does(seed):
+    free = np.random.default_rng(seed).choice(ALL_SEEN[np.abs(ALL_SEEN).max(axis=1) < 0.5], 12)
+    depths = replace(scene_of(free, 0), free=free).unseen_depths
+    unseen = np.ones(depths.shape, bool)
+    unseen[tuple((free / FREE_CELL + len(depths) / 2).astype(int).T)] = False
+    assert (depths == distance_transform_cdt(unseen).clip(max=3)).all()
 
 
 def test_wood_moves_and_spreads_as_the_track_beside_it():

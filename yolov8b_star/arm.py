@@ -40,7 +40,7 @@ class Chain(NamedTuple):
 
 @njit(cache=True, fastmath=True)
 def place_bodies(parent_from_joint: Array, joints: Array, out: Array) -> None:
-    """Write the top three rows of base_from_body for bodies 1 to 6 into `out`, whose body 0 is the identity."""
+    """Write base_from_body for bodies 1 to 6 into `out`, which came from `new_frames`."""
     for n in range(JOINT_COUNT):
         cos, sin, fixed, parent = np.cos(joints[n]), np.sin(joints[n]), parent_from_joint[n], out[n]
         for row in range(3):
@@ -53,10 +53,18 @@ def place_bodies(parent_from_joint: Array, joints: Array, out: Array) -> None:
 
 
 @njit(cache=True)
+def new_frames() -> Array:
+    """An identity for each body."""
+    frames = np.zeros((JOINT_COUNT + 1, 4, 4))
+    for body in range(JOINT_COUNT + 1):
+        frames[body, 0, 0] = frames[body, 1, 1] = frames[body, 2, 2] = frames[body, 3, 3] = 1.0
+    return frames
+
+
+@njit(cache=True)
 def _all_bodies(parent_from_joint: Array, joints: Array) -> Array:
-    out = np.zeros((len(joints), JOINT_COUNT + 1, 4, 4))
-    out[:, 0] = np.eye(4)
-    out[:, :, 3, 3] = 1.0
+    out = np.empty((len(joints), JOINT_COUNT + 1, 4, 4))
+    out[:] = new_frames()
     for n in range(len(joints)):
         place_bodies(parent_from_joint, joints[n], out[n])
     return out

@@ -139,6 +139,12 @@ class HarvestConfig(_Group):
     stations: int = Field(default=1, ge=1, le=1000, description="Stops of the platform; `moved` starts each next one")
     bin_capacity: int = Field(default=100, ge=1, le=100_000, description="After this many fruit, wait for `start`")
     tries_per_fruit: int = Field(default=2, ge=1, le=10, description="A fruit missed this often is left")
+    max_risk: float = Field(
+        default=2.0,
+        gt=0,
+        le=100,
+        description="Fruit is left if each way in is riskier; higher picks more, and strikes more",
+    )
     min_ripeness: float = Field(default=0.6, ge=0, le=1, description="The share of a fruit's skin that must look ripe")
 
 

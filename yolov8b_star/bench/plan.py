@@ -48,7 +48,7 @@ def bench_plan(weights: Path | None, scenarios: Sequence[SimConfig]) -> dict[str
         for setting in settings_of(scenario, arm):
             rows += race.run(setting)
             for name, (config, planner) in variants.items():
-                replays[name].append(replay(setting, planner, FORECASTERS[config.sway.forecast]))
+                replays[name].append(replay(setting, planner, config))
     queries = race.queries[:: 1 + len(race.queries) // QUERIES_ENDURED]
     if not queries:
         raise HarvestError("no pickable fruit was found to plan for; give a tree with ripe fruit in reach")
@@ -65,7 +65,7 @@ def bench_plan(weights: Path | None, scenarios: Sequence[SimConfig]) -> dict[str
 
 
 class Race:
-    """Times each problem as the planner ships, and gives it to the others."""
+    """Times each problem as the planner ships, however risky its fruit, and gives it to the others."""
 
     def __init__(self, arm: Arm) -> None:
         self._arm, self._planner, self._count = arm, Planner(arm), 0
@@ -125,14 +125,13 @@ class Race:
         return [*lengths, energy, trajectory.end]
 
 
-def replay(setting: Setting, planner: Planner, method: str) -> tuple[int, ...]:
+def replay(setting: Setting, planner: Planner, config: Config) -> tuple[int, ...]:
     """Fruit tried, fruit reached, paths planned, paths that touch true wood, and those that touch mapped wood."""
     reached = paths = touching = touching_mapped = 0
     for problem in (waiting := setting.problems()):
-        scene = setting.scene(method, problem)
-        if isinstance(
-            plan := planner.plan(scene, problem.start, problem.goals(planner, scene), problem.held_radius), Plan
-        ):
+        scene = setting.scene(FORECASTERS[config.sway.forecast], problem)
+        goals = problem.goals(planner, scene, config.harvest.max_risk)
+        if isinstance(plan := planner.plan(scene, problem.start, goals, problem.held_radius), Plan):
             touches = set(setting.touches(planner.arm, plan.trajectory))
             paths, touching, touching_mapped = paths + 1, touching + bool(touches), touching_mapped + any(touches)
             if not problem.held_radius:

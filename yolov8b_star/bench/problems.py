@@ -40,10 +40,11 @@ class Problem:
     start: Array
     held_radius: float = 0.0
 
-    def goals(self, planner: Planner, scene: Scene) -> Array:
+    def goals(self, planner: Planner, scene: Scene, max_risk: float = np.inf) -> Array:
         if self.held_radius:
             return release_goals(planner, self.start, self.held_radius)
-        return np.reshape([way.joints for way in find_approaches(planner, scene, self.fruit, self.start)], (-1, 6))
+        ways = find_approaches(planner, scene, self.fruit, self.start, max_risk=max_risk)
+        return np.reshape([way.joints for way in ways], (-1, 6))
 
     def carrying_from(self, joints: Array) -> "Problem":
         return Problem(self.fruit, joints, self.fruit.diameter / 2)

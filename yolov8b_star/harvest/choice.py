@@ -18,6 +18,8 @@ STANDOFF = 0.08
 """The length of the straight final approach."""
 MAX_APPROACH_TURN = 0.6
 MIN_VISIBLE = 0.3
+MAX_EXTRA_SPREAD = 0.008
+"""A fruit whose place is this much less sure than the median's is often two, or of another size, and gets bruised."""
 SAME_FRUIT = 0.035
 """Tries are counted by place, since a fruit may get a new track after the arm has hidden it."""
 SOLUTIONS_TRIED, WAYS_COMPARED, GOALS = 4, 12, 4
@@ -69,12 +71,14 @@ def aside(home: Array) -> Array:
 
 def rank_fruit(fruits: Sequence[Fruit], tried: Sequence[Try], now: float, settings: HarvestConfig) -> list[Fruit]:
     """Ripe fruit worth a try: untried before tried, in view before hidden, near before far."""
-    scored = []
-    for fruit in fruits:
+    scored, variances = [], [fruit.covariance.trace() for fruit in fruits]
+    most = np.median(variances or 0) + MAX_EXTRA_SPREAD**2
+    for fruit, variance in zip(fruits, variances, strict=True):
         tries = len(_tries_for(fruit, tried))
         if (
             fruit.ripeness >= settings.min_ripeness
             and fruit.visible >= MIN_VISIBLE
+            and variance <= most
             and tries < settings.tries_per_fruit
         ):
             scored.append(
@@ -84,11 +88,12 @@ def rank_fruit(fruits: Sequence[Fruit], tried: Sequence[Try], now: float, settin
 
 
 def find_approaches(
-    planner: Planner, scene: Scene, fruit: Fruit, joints: Array, tried: Sequence[Try] = ()
+    planner: Planner, scene: Scene, fruit: Fruit, joints: Array, tried: Sequence[Try] = (), max_risk: float = np.inf
 ) -> list[Approach]:
-    """The few least risky ways in to a fruit that the whole arm can follow."""
+    """The few least risky ways in to a fruit that the whole arm can follow, with a mean risk up to `max_risk`."""
     fruit = replace(fruit, centre=next(iter(scene.centres[scene.tracks == fruit.track]), fruit.centre))
     body, field, _ = planner.margins(scene, joints, target=fruit)
+    field, weight = field._replace(risk_weight=1.0), planner.settings.risk_weight
     directions = APPROACH_FAN @ frame_along(fruit.centre - planner.arm.chain.parent_from_joint[0, :3, 3]).T
     touches = fruit.centre - directions * fruit.diameter / 2
     tool_length = np.linalg.norm(body.ends[body.first_tool :] - planner.arm.chain.last_from_tip[:3, 3], axis=2).max()
@@ -97,14 +102,15 @@ def find_approaches(
     squeezes = _squeezes(scene, fruit, directions, 2 * planner.settings.margin)
     for earlier in _tries_for(fruit, tried):
         squeezes += RETRY_SQUEEZE * (directions @ earlier.direction > np.cos(SAME_WAY))
-    found, best_first = [], np.argsort(SQUEEZE_COST * squeezes + planner.settings.risk_weight * risks, kind="stable")
+    found, best_first = [], np.argsort(SQUEEZE_COST * squeezes + weight * risks, kind="stable")
     for index in best_first[gaps[best_first] > 0]:
         direction, touch = directions[index], touches[index]
         solutions = planner.aimer.solutions(touch - direction * STANDOFF, direction, joints)
         for outside in planner.aimer.keeping_elbow(solutions, joints)[:SOLUTIONS_TRIED]:
             inside = planner.aimer.nearest(touch, direction, outside, MAX_APPROACH_TURN)
-            if inside is not None and (cost := path_cost(body, field, np.array([outside, inside]), NO_LIMIT)) >= 0:
-                danger = cost / np.linalg.norm(inside - outside) + SQUEEZE_COST * squeezes[index]
+            cost = -1 if inside is None else path_cost(body, field, np.array([outside, inside]), NO_LIMIT)
+            if cost >= 0 and (risk := cost / np.linalg.norm(inside - outside) - 1) <= max_risk:
+                danger = weight * risk + SQUEEZE_COST * squeezes[index]
                 found.append((danger + 0.6 * np.linalg.norm(outside - joints), Approach(outside, direction)))
         if len(found) >= WAYS_COMPARED:
             break

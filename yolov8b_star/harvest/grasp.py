@@ -19,14 +19,16 @@ CLOSING_SPEED, TOUCHING_SPEED, NEAR = 0.32, 0.2, 0.03
 FOLLOW_TIME, AIM_AHEAD = 0.3, 0.2
 """Each correction would reach the fruit in FOLLOW_TIME. Repeated, they trail their aim by AIM_AHEAD."""
 SEAL_TIMEOUT = 1.2
-FIRST_GAP, LAST_GAP = 0.004, -0.002
-"""The cup waits this far from the fruit's surface, closing in until the timeout."""
+FIRST_GAPS, LAST_GAP = (0.005, 0.012), -0.002
+"""The cup waits two spreads from the fruit's surface, within these bounds, and closes in until the timeout."""
 TOUCHING_GAP = 0.008
 """Fingers close once the tool is this near its aim."""
 MAX_DRIFT = 0.09
 BLOCKED_PATIENCE = 0.6
 """Wood that swings across the way in swings out again."""
-TWIST, TWIST_BEFORE_PULL = np.radians(85), np.radians(50)
+TWIST, DETACHING_TWIST = np.radians(85), np.radians(64)
+EASED, SAFE_PULL = 0.018, 0.032
+"""A fruit is drawn the first distance from its neighbours at once, and past the second only once it is twisted."""
 
 
 def approach(moves: Moves, fruit: Fruit, way: Approach) -> Steps[str | None]:
@@ -34,6 +36,7 @@ def approach(moves: Moves, fruit: Fruit, way: Approach) -> Steps[str | None]:
     closing_time = LEAD + 1.9 * STANDOFF / CLOSING_SPEED / moves.planner.speed
     arrival, steered_by, centre, blocked_for = moves.now + closing_time, None, fruit.centre, 0.0
     aimed_at = moves.planner.arm.base_from_tip(way.joints)[:3, 3] + way.direction * (STANDOFF + fruit.diameter / 2)
+    first_gap = np.clip(2 * np.sqrt(way.direction @ fruit.covariance @ way.direction), *FIRST_GAPS)
     while not moves.state.holding:
         if moves.now > arrival + SEAL_TIMEOUT:
             return "no seal"
@@ -44,7 +47,7 @@ def approach(moves: Moves, fruit: Fruit, way: Approach) -> Steps[str | None]:
             centre = centre if expected is None else expected
             if np.linalg.norm(centre - aimed_at) > MAX_DRIFT:
                 return "fruit moved away"
-            gap = np.interp(moves.now, (arrival, arrival + SEAL_TIMEOUT / 2), (FIRST_GAP, LAST_GAP))
+            gap = np.interp(moves.now, (arrival, arrival + SEAL_TIMEOUT / 2), (first_gap, LAST_GAP))
             point = centre - way.direction * (fruit.diameter / 2 + gap)
             tip = moves.planner.arm.base_from_tip(moves.state.joints)[:3, 3]
             moves.touching = bool(np.linalg.norm(tip - point) < TOUCHING_GAP)
@@ -69,20 +72,18 @@ def back_out(moves: Moves, way: Approach) -> Steps[None]:
 
 
 def twist_and_carry(moves: Moves, fruit: Fruit, way: Approach, trip: Trip) -> Steps[int | None]:
-    """Twist the fruit, planning meanwhile, then pull it out along the way in and carry on without a stop."""
-    motion, start = moves.motion, moves.now + LEAD
-    motion.brake(moves.now)
-    turn = np.append(np.zeros(5), -np.copysign(TWIST, moves.destination[-1]))
-    twist = time_path(moves.planner.arm, np.array([0 * turn, turn]), moves.planner.limits).later(start)
-    motion.divert(overlay(motion.plan, twist, start), moves.now)
+    """Twist and draw the fruit, planning meanwhile, then pull it out along the way in and carry on without a stop."""
+    motion, arm = moves.motion, moves.planner.arm
+    gripped_at, twisted_at, eased_at = _start_twist(moves, way)
     inside = moves.destination
     yield  # The twist must be sent before planning holds it up.
     outside = np.append(way.joints[:-1], inside[-1])
     trip = replace(trip, goals=[np.append(goal[:-1], inside[-1]) for goal in trip.goals])
     plan = yield from moves.plan(trip, inside, moves.view.scene.without(fruit.track), via=outside)
     if isinstance(plan, Plan) and not motion.interrupted:
-        twisted_at = np.interp(TWIST_BEFORE_PULL, np.abs(twist.positions[:, -1]), twist.times)
-        carry = plan.trajectory.later(start := max(twisted_at, moves.now + LEAD))
+        pulls = np.linalg.norm(arm.base_from_tip(plan.trajectory.positions)[:, :3, 3] - gripped_at, axis=1)
+        taut_after = plan.trajectory.times[max(0, int((pulls > SAFE_PULL).argmax()) - 1)]
+        carry = plan.trajectory.later(start := max(twisted_at - taut_after, eased_at, moves.now + LEAD))
         motion.divert(overlay(motion.plan, carry, start), moves.now)
         is_out = np.linalg.norm(carry.positions - inside, axis=1) >= np.linalg.norm(outside - inside)
         out_at = carry.times[is_out.argmax()]
@@ -93,6 +94,24 @@ def twist_and_carry(moves: Moves, fruit: Fruit, way: Approach, trip: Trip) -> St
     yield from _finish_twist(moves, inside[-1])
     yield from back_out(moves, way)
     return (yield from moves.go(trip)) if moves.state.holding else None
+
+
+def _start_twist(moves: Moves, way: Approach) -> tuple[Array, float, float]:
+    """Returns where the cup took hold, when the fruit is twisted enough, and when it has been drawn back."""
+    motion, start, arm, limits = moves.motion, moves.now + LEAD, moves.planner.arm, moves.planner.limits
+    motion.brake(moves.now)
+    inside, stopped_at = moves.destination, max(start, motion.plan.end)
+    back, sense = np.append((way.joints - inside)[:-1], 0), -np.copysign(1, inside[-1])
+    base_from_gripped, base_from_outside = arm.base_from_tip(np.array([inside, inside + back]))
+    pull = np.linalg.solve(base_from_gripped, base_from_outside)
+    undone = max(0.0, -sense * np.arctan2(pull[1, 0], pull[0, 0]))  # The other joints roll the tool as they pull.
+    turn = np.append(np.zeros(5), sense * (TWIST + undone))
+    back *= EASED / max(float(np.linalg.norm(pull[:3, 3])), STANDOFF)
+    twist = time_path(arm, np.array([inside, inside + turn]), limits).later(start)
+    ease = time_path(arm, np.array([inside, inside + back]), limits).later(stopped_at)
+    motion.divert(overlay(overlay(motion.plan, twist, start), ease, start), moves.now)
+    twisted_at = np.interp(DETACHING_TWIST + undone, np.abs(twist.positions[:, -1] - inside[-1]), twist.times)
+    return base_from_gripped[:3, 3], float(twisted_at), ease.end
 
 
 def _finish_twist(moves: Moves, angle: float) -> Steps[None]:

@@ -212,7 +212,9 @@ class Harvester:
         self._set_aside = {track: until for track, until in self._set_aside.items() if until > moves.now}
         for fruit in rank_fruit(moves.view.fruits, self._tried, moves.now, self._settings):
             if fruit.track not in self._set_aside:
-                ways = find_approaches(self._planner, moves.view.scene, fruit, moves.destination, self._tried)
+                ways = find_approaches(
+                    self._planner, moves.view.scene, fruit, moves.destination, self._tried, self._settings.max_risk
+                )
                 if ways and isinstance(plan := (yield from moves.plan(Trip([way.joints for way in ways]))), Plan):
                     return Choice(fruit, ways, plan)
                 self._set_aside[fruit.track] = moves.now + SET_ASIDE_TIME

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from yolov8b_star.arm import JOINT_COUNT, Arm, Chain, place_bodies
+from yolov8b_star.arm import JOINT_COUNT, Arm, Chain, new_frames, place_bodies
 from yolov8b_star.values import Array
 
 TABLE, SEEDS, STEPS = 3000, 14, 30
@@ -83,13 +83,7 @@ def _solutions(chain: Chain, lower: Array, upper: Array, table: Array, seeds: Ar
 @_kernel
 def descend(chain: Chain, aim: Array, joints: Array) -> bool:
     """Move `joints` until the tip is at `aim`: rows of its point, its z axis, and its x axis or zeros."""
-    frames, system, slopes, tip = (
-        np.zeros((JOINT_COUNT + 1, 4, 4)),
-        np.empty((6, 7)),
-        np.empty((7, 9)),
-        np.empty((3, 3)),
-    )
-    frames[0, 0, 0] = frames[0, 1, 1] = frames[0, 2, 2] = 1.0
+    frames, system, slopes, tip = new_frames(), np.empty((6, 7)), np.empty((7, 9)), np.empty((3, 3))
     parts, last, fixed = 3 if aim[2, 0] or aim[2, 1] or aim[2, 2] else 2, frames[-1], chain.last_from_tip
     for _ in range(STEPS):
         place_bodies(chain.parent_from_joint, joints, frames)

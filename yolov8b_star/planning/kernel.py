@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from yolov8b_star.arm import JOINT_COUNT, place_bodies
+from yolov8b_star.arm import JOINT_COUNT, new_frames, place_bodies
 from yolov8b_star.planning.clusters import ARM_RADIUS, GROUP, TOOL_RADIUS, Clusters, as_segment, measure, nearest
 from yolov8b_star.values import FREE_CELL, Array
 
@@ -17,8 +17,8 @@ SIGHT = 0.25
 """Obstacles are looked for this far from a capsule."""
 BASE_SPREAD = 0.01
 """Added to every forecast spread, for errors of depth and calibration."""
-UNSEEN_RISK = 0.08
-"""For each capsule's middle and far end that lies in space never seen empty; less, far from the tree."""
+UNSEEN_RISKS = np.array([0.0, 0.25, 1.3, 2.0])
+"""Of a point of the arm, by how many cells deep it is in space never seen empty."""
 _kernel = njit(cache=True, fastmath=True, error_model="numpy")
 _inlined = njit(fastmath=True, error_model="numpy", forceinline=True)
 
@@ -49,8 +49,8 @@ class Field(NamedTuple):
     clusters: Clusters
     spreads: Array
     """Of each leaf group."""
-    free: Array
-    """Whether each FREE_CELL was seen empty. The base is at the middle of the grid."""
+    unseen: Array
+    """How many FREE_CELLs each is from one seen empty, up to three. The base is at the middle of the grid."""
     robot_margin: float
     """Between the robot's own parts, and to the floor."""
     cut: float
@@ -74,9 +74,7 @@ def _place_capsules(body: Body, joints: Array, frames: Array, out: Array) -> Non
 
 @_inlined
 def _scratch(body: Body) -> tuple[Array, Array, Array]:
-    frames = np.zeros((JOINT_COUNT + 1, 4, 4))
-    frames[0, 0, 0] = frames[0, 1, 1] = frames[0, 2, 2] = 1.0
-    return frames, np.empty((len(body.radii), 6)), np.empty((3, GROUP), np.float32)
+    return new_frames(), np.empty((len(body.radii), 6)), np.empty((3, GROUP), np.float32)
 
 
 @_inlined
@@ -124,17 +122,18 @@ def _to_robot(boxes: Array, floor: float, radii: Array, capsules: Array, c: int,
 
 
 @_inlined
-def _is_unseen(free: Array, shelter: Array, capsules: Array, c: int, share: float) -> int:
-    half = len(free) // 2
+def _unseen_risk(unseen: Array, shelter: Array, capsules: Array, c: int, share: float) -> float:
+    half, last = len(unseen) / 2, len(unseen) - 1.0
     x, y, z = (
         capsules[c, 0] + share * capsules[c, 3],
         capsules[c, 1] + share * capsules[c, 4],
         capsules[c, 2] + share * capsules[c, 5],
     )
     if shelter[0, 0] < x < shelter[1, 0] and shelter[0, 1] < y < shelter[1, 1] and z < shelter[1, 2]:
-        return 0
-    i, j, k = int(x / FREE_CELL + half + 1) - 1, int(y / FREE_CELL + half + 1) - 1, int(z / FREE_CELL + half + 1) - 1
-    return int(min(i, j, k) < 0 or max(i, j, k) >= len(free) or not free[i, j, k])
+        return 0.0
+    x, y, z = x / FREE_CELL + half, y / FREE_CELL + half, z / FREE_CELL + half
+    i, j, k = int(min(max(x, 0.0), last)), int(min(max(y, 0.0), last)), int(min(max(z, 0.0), last))
+    return UNSEEN_RISKS[unseen[i, j, k]]
 
 
 @_inlined
@@ -150,15 +149,8 @@ def path_cost(body: Body, field: Field, waypoints: Array, limit: float) -> float
     A check is made again before its capsule can have used up its gap, so nothing is jumped over, however thin.
     """
     frames, capsules, gaps = _scratch(body)
-    checks, levers, radii, boxes, free, spreads = (
-        body.checks,
-        body.levers,
-        body.radii,
-        body.boxes,
-        field.free,
-        field.spreads,
-    )
-    count, clusters = len(checks), field.clusters
+    checks, levers, radii, boxes, shelter = body.checks, body.levers, body.radii, body.boxes, body.shelter
+    count, clusters, unseen, spreads = len(checks), field.clusters, field.unseen, field.spreads
     room, due, rates, risks, risk_places = np.zeros((5, count))
     hints, joints, change = np.full(count, -1), waypoints[0].copy(), np.zeros(JOINT_COUNT)
     edge, left, length, danger = 0, 0.0, 0.0, 0.0
@@ -174,10 +166,8 @@ def path_cost(body: Body, field: Field, waypoints: Array, limit: float) -> float
                 to_axis, hints[n] = nearest(clusters, row, as_segment(capsules, c), SIGHT + radii[c], hints[n], gaps)
                 gap = to_axis - radii[c]
                 risk = _risk(gap, spreads[hints[n]]) if hints[n] >= 0 else 0.0
-                unseen = _is_unseen(free, body.shelter, capsules, c, 0.5) + _is_unseen(
-                    free, body.shelter, capsules, c, 1.0
-                )
-                risk += UNSEEN_RISK * unseen * (1.3 - gap / SIGHT)
+                for share in (0.5, 1.0):  # Hidden wood is likelier near wood that was seen.
+                    risk += _unseen_risk(unseen, shelter, capsules, c, share) * (1.3 - gap / SIGHT)
                 danger += (length - risk_places[n]) * (risk + risks[n]) / 2
                 risks[n], risk_places[n] = risk, length
             else:
@@ -254,5 +244,5 @@ def tool_gaps(body: Body, field: Field, segments: Array, radius: float) -> tuple
         gap, leaf = nearest(field.clusters, TOOL_RADIUS, as_segment(segments, n), SIGHT + radius, -1, scratch)
         gaps[n], risks[n] = gap - radius, _risk(gap - radius, field.spreads[leaf]) if leaf >= 0 else 0.0
         for share in (0.15, 0.5, 0.85):
-            risks[n] += UNSEEN_RISK * _is_unseen(field.free, body.shelter, segments, n, share)
+            risks[n] += _unseen_risk(field.unseen, body.shelter, segments, n, share)
     return gaps, risks

@@ -59,7 +59,7 @@ def margins_from(
     robot_margin = min(ROBOT_MARGIN, float(robot_gaps(body, joints).min()) - EASE)
     spreads = np.append(scene.spreads, 0)[members[:, 0]]
     search = Field(
-        clusters._replace(leaves=searched), spreads, scene.free_grid, robot_margin, SEARCH_CUT, float(risk_weight)
+        clusters._replace(leaves=searched), spreads, scene.unseen_depths, robot_margin, SEARCH_CUT, float(risk_weight)
     )
     robot_margin = max(robot_margin - ALLOWANCE, LEAST_GAP)
     return Margins(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from yolov8b_star.arm import JOINT_COUNT, Chain, place_bodies
+from yolov8b_star.arm import JOINT_COUNT, Chain, new_frames, place_bodies
 from yolov8b_star.planning.ik import descend
 from yolov8b_star.planning.kernel import NO_LIMIT, Body, Field, path_cost
 from yolov8b_star.values import Array
@@ -42,8 +42,7 @@ def draw_samples(
     """Up to `count` states within `bounds`. `ends` is the start, then the goals. Later rounds stray farther."""
     np.random.seed(seed + 7919 * round)
     samples, found, stray = np.empty((count, JOINT_COUNT)), 0, min(0.25 + 0.15 * round, 1.0)
-    anchors, frames, pair = ends.copy(), np.zeros((JOINT_COUNT + 1, 4, 4)), np.empty((2, JOINT_COUNT))
-    frames[0] = np.eye(4)
+    anchors, frames, pair = ends.copy(), new_frames(), np.empty((2, JOINT_COUNT))
     for attempt in range(TRIES * count):
         kind, goal = (found + attempt // (3 * count)) % 4, 1 + np.random.randint(len(ends) - 1)
         if kind < 2:
@@ -83,8 +82,7 @@ def find_passage(chain: Chain, body: Body, field: Field, bounds: Array, trees: T
     """Grow the trees from both ends. Once they meet, return the states along the way; until then, none."""
     np.random.seed(seed)
     states, parents, sizes = trees
-    frames, pair = np.zeros((JOINT_COUNT + 1, 4, 4)), np.empty((2, JOINT_COUNT))
-    frames[0] = np.eye(4)
+    frames, pair = new_frames(), np.empty((2, JOINT_COUNT))
     for _ in range(steps):
         side = int(np.random.random() * (sizes[0] + sizes[1]) < sizes[0])  # The tree that is stuck gets more tries.
         parent, choice = np.random.randint(sizes[side]), np.random.random()

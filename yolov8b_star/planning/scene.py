@@ -14,8 +14,8 @@ from yolov8b_star.values import FREE_CELL, Array, Canopy, Forecast, Fruit
 HORIZON = 1.0
 """Moves last about this long, so obstacles take their mean and spread from this far ahead."""
 WOOD_RADIUS = 0.003
-FREE_CELLS = 96
-"""Along each side of the grid of space seen empty."""
+DEEPEST, MAX_FREE_CELLS = 3, 48
+"""Depth in unseen space is counted up to this many cells, and within this many of the base."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Scene:
     @classmethod
     def of(cls, canopy: Canopy, fruits: Sequence[Fruit], forecast: Forecast, ahead: float = HORIZON) -> "Scene":
         """Everything where it is forecast to be `ahead` of the forecast's stamp. Wood moves as the tracks round it."""
-        wood = canopy.points.take(nearby_order(canopy.points), axis=0)
+        wood = canopy.points.take(nearby_order(canopy.points), axis=0)  # For `spread_over`, which is then quicker.
         centres = np.vstack([wood, np.reshape([fruit.centre for fruit in fruits], (-1, 3))], dtype=float)
         radii = np.append(np.full(len(wood), WOOD_RADIUS), [fruit.diameter / 2 for fruit in fruits])
         tracks = np.append(np.zeros(len(wood), int), np.array([fruit.track for fruit in fruits], int))
@@ -62,15 +62,35 @@ class Scene:
         return self._clustered[margin, spreads]
 
     @cached_property
-    def free_grid(self) -> Array:
-        return _grid(self.free)
+    def unseen_depths(self) -> Array:
+        """A grid round the base: how many cells each is from one seen empty."""
+        return _depths(self.free)
+
+
+@njit(cache=True, fastmath=True)
+def _depths(free: Array) -> Array:
+    scale, reach = 1 / FREE_CELL, 0.0
+    for coordinate in free.flat:
+        reach = max(reach, abs(coordinate))
+    half = min(int(reach * scale) + 1, MAX_FREE_CELLS) + DEEPEST
+    grid = np.full((2 * half, 2 * half, 2 * half), DEEPEST, np.uint8)
+    for n in range(len(free)):
+        x, y, z = free[n, 0] * scale, free[n, 1] * scale, free[n, 2] * scale
+        if max(abs(x), abs(y), abs(z)) < half - DEEPEST:
+            grid[int(x + half), int(y + half), int(z + half)] = 0
+    depths = grid.ravel()
+    near, nearer = depths.copy(), depths.copy()
+    for _ in range(DEEPEST - 1):
+        for step in (1, 2 * half, 4 * half * half):
+            _least_of(near[: -2 * step], near[step:-step], near[2 * step :], nearer[step:-step])
+            near, nearer = nearer, near
+        for n in range(len(depths)):
+            near[n] = depths[n] = min(depths[n], np.uint8(near[n] + 1))
+    return grid
 
 
 @njit(cache=True)
-def _grid(centres: Array) -> Array:
-    grid, half = np.zeros((FREE_CELLS, FREE_CELLS, FREE_CELLS), np.bool_), FREE_CELLS // 2
-    for n in range(len(centres)):
-        x, y, z = centres[n, 0] * (1 / FREE_CELL), centres[n, 1] * (1 / FREE_CELL), centres[n, 2] * (1 / FREE_CELL)
-        if max(abs(x), abs(y), abs(z)) < half:
-            grid[int(x + half), int(y + half), int(z + half)] = True
-    return grid
+def _least_of(first: Array, second: Array, third: Array, out: Array) -> None:
+    """Ten times as fast as `np.minimum` into a slice."""
+    for n in range(len(out)):
+        out[n] = min(first[n], second[n], third[n])

@@ -68,7 +68,9 @@ class SuctionCup(Gripper):
             self._is_checked = all(self._service.request(fields) for fields in (self._valve.grip, self._valve.release))
 
     def problem(self, now: float) -> str | None:
-        absent = "; and ".join(filter(None, (self._service.problem(), self._vacuum.source.problem())))
+        if silent := self._service.problem():  # The valve may not have had the last command.
+            self._gripping = None
+        absent = "; and ".join(filter(None, (silent, self._vacuum.source.problem())))
         return absent or super().problem(now)
 
     def _send(self, grip: bool) -> None:
