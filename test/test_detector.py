@@ -151,3 +151,11 @@ def test_cuda_never_falls_back_to_the_cpu(renders, monkeypatch):
     rgb = read_rgb(renders / "images/val/9_1.jpg")
     theirs, ours = Detector(min_score=0.6, device="cuda")(rgb), Detector()(rgb)
     assert np.median(overlap(theirs.boxes_xyxy, ours.boxes_xyxy).max(axis=1)) > 0.9
+
+
+def test_the_best_boxes_survive_a_network_that_finds_fruit_everywhere():
+    random = np.random.default_rng(0)
+    output = random.uniform((10, 10, 4, 4, 0.1), (630, 470, 8, 8, 0.5), (60_000, 5)).T
+    output[4, -3:] = 0.7, 0.8, 0.9
+    rows = search(lambda _: output, np.zeros((480, 640, 3), np.uint8), 0.001, zoom=False)
+    assert (len(rows), rows[:3, 4].tolist()) == (1000, [0.9, 0.8, 0.7])
