@@ -1,5 +1,6 @@
 """The localizer on rendered frames, given true boxes."""
 
+import cv2
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
@@ -10,7 +11,9 @@ from yolov8b_star.bench.localize import Scores, Shot
 from yolov8b_star.config import SimConfig
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.geometry import transform
+from yolov8b_star.perception.jolt import JoltCheck
 from yolov8b_star.sim import camera
+from yolov8b_star.sim.camera import INTRINSICS
 from yolov8b_star.sim.meshes import dress
 from yolov8b_star.sim.pickable import outlines, visible_shares
 from yolov8b_star.sim.raster import Light, Renderer
@@ -119,6 +122,20 @@ def test_a_knock_of_two_degrees_is_caught_within_a_second_and_never_before(arm):
     delays = knock_delays(SimConfig(seed=3), arm)
     assert len(delays) == 4
     assert all(0 < delay <= 1 for delay in delays.values()), delays
+
+
+def test_a_view_that_sways_as_one_is_no_knock_but_one_that_jumps_is():
+    texture = cv2.resize(np.random.default_rng(0).integers(256, size=(48, 64), dtype=np.uint8), (640, 480))
+
+    def watch(rolls):
+        check = JoltCheck(np.radians(0.8))
+        for number, roll in enumerate(rolls.cumsum()):
+            grey = cv2.warpAffine(texture, cv2.getRotationMatrix2D((319.5, 239.5), roll, 1), (640, 480))
+            check(Frame(number / 15, None, np.full(grey.shape, 2.0), INTRINSICS), grey, 0 * grey, np.eye(4))
+
+    watch(np.array([0, 0.3, 0.6, 0.9, 0.8, 1.4, 1.0, 0.5, 0, 0, 0, 0, 0, 0]))
+    with pytest.raises(HarvestError, match="jumped"):
+        watch(np.array([0, 0.3, 0.3, 0, 0.6, 1.4, 0, 0, 0, 0, 0, 0, 0, 0]))
 
 
 def test_the_benchmark_scores_reports_against_the_truth():

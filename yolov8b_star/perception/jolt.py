@@ -1,5 +1,7 @@
 """Notices a knock that the arm's image cannot show: the whole scene jumps between two frames, and stays there."""
 
+from collections import deque
+
 import cv2
 import numpy as np
 
@@ -17,6 +19,8 @@ MIN_POINTS, MAX_POINTS, MIN_AGREEING = 10, 48, 0.6
 AGREEMENT = np.radians(0.35)
 JUMP = 1.5
 """A step counts from this many times the turn that is allowed."""
+SWAY_FRAMES, OVER_SWAY = 30, 2.0
+"""A tree that fills the view turns the image too, but by degrees. A jump is this many times its latest steps."""
 STAMP_ERROR = 0.005
 MAX_FRAME_GAP, PATIENCE = 0.15, 0.4
 
@@ -28,6 +32,7 @@ class JoltCheck:
         self._max_turn = max_turn
         self._last: tuple[float, Array, Array, Array, Array] | None = None
         self._jumped_at, self._turn = np.inf, np.zeros(3)
+        self._steps = deque([0.0, 0.0], SWAY_FRAMES)
 
     def __call__(self, frame: Frame, grey: Array, kinds: Array, base_from_camera: Array) -> None:
         shrink = max(1, grey.shape[1] // WIDTH)
@@ -37,9 +42,12 @@ class JoltCheck:
             expected = transform(np.linalg.inv(base_from_camera), points)
             step = _unexplained_turn(frame, before, small, shrink, pixels, expected)
             rate = np.linalg.norm(cv2.Rodrigues(last_pose[:3, :3].T @ base_from_camera[:3, :3])[0])
+            least = np.hypot(JUMP * self._max_turn, STAMP_ERROR * rate / (frame.stamp - stamp))
+            sway = max(list(self._steps)[:-1])  # A knock may have begun in the last frame.
+            self._steps.append(float(np.linalg.norm(step)))
             if self._jumped_at < np.inf:
                 self._turn += step
-            elif np.linalg.norm(step) > np.hypot(JUMP * self._max_turn, STAMP_ERROR * rate / (frame.stamp - stamp)):
+            elif self._steps[-1] > max(least, OVER_SWAY * sway):
                 self._jumped_at, self._turn = frame.stamp, step
         if np.linalg.norm(self._turn) < self._max_turn:
             self._jumped_at = np.inf
