@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -71,13 +72,11 @@ class _RiskObjective(base.PathLengthOptimizationObjective):
 
     def __init__(self, information: base.SpaceInformation, callbacks: _Callbacks) -> None:
         super().__init__(information)
-        self._callbacks, self._distance = callbacks, information.distance
-
-    def motionCostHeuristic(self, start: base.State, end: base.State) -> base.Cost:
-        """OMPL's own would call `motionCost`, and so check every edge that is merely queued."""
-        return base.Cost(self._distance(start, end))
-
-    motionCostBestEstimate = motionCostHeuristic
+        self._callbacks = callbacks
+        # OMPL's own would call `motionCost`, and so check every edge that is merely queued. These are called thousands
+        # of times, so they run no Python; without `partial`, the bindings would not take them for overrides.
+        length = partial(base.PathLengthOptimizationObjective(information).motionCost)
+        self.motionCostHeuristic = self.motionCostBestEstimate = length
 
     def motionCost(self, start: base.State, end: base.State) -> base.Cost:
         cost = self._callbacks.cost(start, end)
