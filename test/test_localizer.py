@@ -13,7 +13,6 @@ from yolov8b_star.errors import HarvestError
 from yolov8b_star.geometry import transform
 from yolov8b_star.perception.jolt import JoltCheck
 from yolov8b_star.sim import camera
-from yolov8b_star.sim.camera import INTRINSICS
 from yolov8b_star.sim.meshes import dress
 from yolov8b_star.sim.pickable import outlines, visible_shares
 from yolov8b_star.sim.raster import Light, Renderer
@@ -131,7 +130,7 @@ def test_a_view_that_sways_as_one_is_no_knock_but_one_that_jumps_is():
         check = JoltCheck(np.radians(0.8))
         for number, roll in enumerate(rolls.cumsum()):
             grey = cv2.warpAffine(texture, cv2.getRotationMatrix2D((319.5, 239.5), roll, 1), (640, 480))
-            check(Frame(number / 15, None, np.full(grey.shape, 2.0), INTRINSICS), grey, 0 * grey, np.eye(4))
+            check(Frame(number / 15, None, np.full(grey.shape, 2.0), camera.INTRINSICS), grey, 0 * grey, np.eye(4))
 
     watch(np.array([0, 0.3, 0.6, 0.9, 0.8, 1.4, 1.0, 0.5, 0, 0, 0, 0, 0, 0]))
     with pytest.raises(HarvestError, match="jumped"):
