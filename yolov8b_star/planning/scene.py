@@ -9,12 +9,13 @@ from numba import njit
 
 from yolov8b_star.perception.spreading import MISMATCH, spread_over
 from yolov8b_star.planning.clusters import Clusters, cluster, nearby_order
+from yolov8b_star.planning.kernel import UNSEEN_RISKS
 from yolov8b_star.values import FREE_CELL, Array, Canopy, Forecast, Fruit
 
 HORIZON = 1.0
 """Moves last about this long, so obstacles take their mean and spread from this far ahead."""
 WOOD_RADIUS = 0.003
-DEEPEST, MAX_FREE_CELLS = 3, 48
+DEEPEST, MAX_FREE_CELLS = len(UNSEEN_RISKS) - 1, 48
 """Depth in unseen space is counted up to this many cells, and within this many of the base."""
 
 
