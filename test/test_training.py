@@ -1,8 +1,10 @@
 import hashlib
+import itertools
 import json
 import signal
 import subprocess
 import sys
+import time
 
 import cv2
 import numpy as np
@@ -19,7 +21,7 @@ from yolov8b_star.network import describe, shipped
 from yolov8b_star.perception.accuracy import overlap
 from yolov8b_star.perception.dataset import DataSet
 from yolov8b_star.training import crops
-from yolov8b_star.training.batches import Loss
+from yolov8b_star.training.batches import Batches, Loss
 from yolov8b_star.training.checkpoint import Checkpoint
 from yolov8b_star.training.export import detector_graph, save_onnx
 from yolov8b_star.training.job import Job
@@ -64,6 +66,21 @@ def test_crops_keep_their_boxes_on_the_fruit(discs, seed, memory):
         if min(left, top) > 0 and max(right, bottom) < crops.CROP:
             assert (crop[top:bottom, left:right, 2 * kind] > 125).mean() > 0.35
     assert not unexplained[24:-24, 24:-24].any()
+
+
+def test_batches_from_workers_keep_their_images_while_the_workers_draw_on():
+    class Numbered:
+        def draw(self, random):
+            number = random.integers(256)
+            return np.full((crops.CROP, crops.CROP, 3), number, np.uint8), np.array([[0, 0, 9, 9]]), np.array([number])
+
+    torch.manual_seed(0)
+    seen = set()
+    for batch in itertools.islice(Batches([Numbered()], [1], 4, one_class=False).from_workers(2), 12):
+        time.sleep(0.02)
+        assert (batch.images.T == batch.targets[0]["cls"]).all()
+        seen.add(tuple(batch.targets[0]["cls"]))
+    assert len(seen) == 12
 
 
 def test_the_optimizer_steps_as_torchs_muon():

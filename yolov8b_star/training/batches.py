@@ -1,9 +1,14 @@
 """Batches of crops from several data sets, and YOLOv8's loss on them."""
 
+import itertools
+import math
+import mmap
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -49,6 +54,28 @@ class Batches(torch.utils.data.IterableDataset):
             images = np.stack([crop for group in groups for crop, _, _ in group])
             yield Batch(images, [len(group) for group in groups], [self._targets(group) for group in groups])
 
+    def from_workers(self, count: int) -> Iterator[Batch]:
+        """Batches drawn by forked processes, which share the images. Each is valid until the next is taken."""
+        # Pipes are too slow for a GPU, and torch's shared tensors need more of /dev/shm than a container has.
+        shape, turns = (count, 2, self.size, CROP, CROP, 3), itertools.cycle(range(2))
+        slots = np.ndarray(shape, np.uint8, mmap.mmap(-1, math.prod(shape)))
+
+        def hand_over(batch: Batch) -> tuple[Any, ...]:
+            slot = torch.utils.data.get_worker_info().id, next(turns)  # type: ignore[union-attr]
+            slots[slot] = batch.images
+            return slot, batch.counts, batch.targets
+
+        loader = torch.utils.data.DataLoader(
+            self,
+            batch_size=None,
+            num_workers=count,
+            prefetch_factor=1,  # A worker fills one slot while its other is read.
+            collate_fn=hand_over,
+            worker_init_fn=_start_worker,
+            multiprocessing_context="fork",
+        )
+        return (Batch(slots[slot], counts, targets) for slot, counts, targets in loader)
+
     def _targets(self, group: Sequence[tuple[Array, Array, Array]]) -> dict[str, Array]:
         _, boxes, classes = zip(*group, strict=True)
         corners = np.concatenate(boxes) / CROP
@@ -57,6 +84,11 @@ class Batches(torch.utils.data.IterableDataset):
             "cls": np.concatenate(classes) * (not self.one_class),
             "bboxes": np.hstack([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]]),
         }
+
+
+def _start_worker(_: int) -> None:
+    os.setpgid(0, 0)  # A signal to the whole job is for the trainer to answer.
+    cv2.setNumThreads(0)
 
 
 class Loss(v8DetectionLoss):

@@ -24,7 +24,9 @@ from yolov8b_star.training.models import find_model
 from yolov8b_star.training.monitor import Monitor
 from yolov8b_star.training.optimizer import Optimizer
 
-GPU_BATCH = 32
+GPU_BYTES_PER_BATCH, MAX_GPU_BATCHES = 4 * 2**30, 8
+"""A GPU's step takes as many of a CPU's batches as fit. Small steps would leave it waiting for Python."""
+MAX_WORKERS = 16
 MEMORY_SHARE, CHECK_IMAGES = 1 / 3, 30
 WARM_UP_STEPS, DECAY_SHARE = 40, 0.7
 
@@ -81,20 +83,14 @@ class Trainer:
                 return
 
     def _batches(self) -> Iterator[Batch]:
-        on_gpu = self._device.type == "cuda"
-        size, one_class = GPU_BATCH if on_gpu else find_model(self._start.model).cpu_batch, len(self._start.labels) == 1
-        workers = min(16, len(os.sched_getaffinity(0)) // len(self._devices)) * on_gpu
+        on_gpu, size = self._device.type == "cuda", find_model(self._start.model).cpu_batch
+        if on_gpu:
+            memory = torch.cuda.get_device_properties(self._device).total_memory
+            size *= min(MAX_GPU_BATCHES, max(1, memory // GPU_BYTES_PER_BATCH))
         torch.manual_seed(self._seed)
-        batches = Batches(self._sources, self._job.shares, size, one_class)
-        loader = torch.utils.data.DataLoader(
-            batches,
-            batch_size=None,
-            num_workers=workers,
-            collate_fn=lambda batch: batch,  # As tensors, they would need more shared memory than a container has.
-            worker_init_fn=lambda _: os.setpgid(0, 0),  # A signal to the whole job is for the trainer to answer.
-            multiprocessing_context="fork" if workers else None,  # Forked workers share the images.
-        )
-        return iter(loader)
+        batches = Batches(self._sources, self._job.shares, size, one_class=len(self._start.labels) == 1)
+        spare_cores = min(MAX_WORKERS, len(os.sched_getaffinity(0)) // len(self._devices) - 1)
+        return batches.from_workers(spare_cores) if on_gpu and spare_cores > 0 else iter(batches)
 
     def _agree(self, *values: float) -> list[float]:
         """Rank 0's values, so that all devices take the same steps."""
