@@ -90,6 +90,15 @@ def test_hidden_fruit_and_wood_are_remembered_and_a_picked_fruit_is_forgotten(ri
     assert picked.track not in {fruit.track for fruit in rig.watch(12).fruits}
 
 
+def test_a_green_fruit_that_swings_up_to_a_ripe_ones_place_is_not_taken_for_it(rig):
+    ripe = max(rig.watch(30).fruits, key=lambda fruit: fruit.visible * fruit.ripeness)
+    own, green = KDTree(rig.in_base(rig.centres)).query(ripe.centre)[1], rig.orchard.ripe.argmin()
+    rig.centres[green], rig.centres[own] = rig.centres[own] + (0, 0, 0.035), (0, 0, -1)
+    place = rig.in_base(rig.centres[green])
+    there = [fruit for fruit in rig.watch(6).fruits if np.linalg.norm(fruit.centre - place) < 0.02]
+    assert [fruit.ripeness < 0.2 for fruit in there] == [True]
+
+
 def test_tracks_follow_the_trees_motion(rig):
     before = rig.watch(6)
     after = rig.watch(1, shift=(0, 0, 0.008))

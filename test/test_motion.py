@@ -110,7 +110,8 @@ def harvest(arm, trouble=None, obstacle=lambda harvester: np.empty((0, 3)), afte
         stamp = began[0] + after if has_begun and trouble == "stale camera" else now
         canopy = Canopy(wood[0] if wood else np.empty((0, 3)), ALL_SEEN)
         forecast = Forecast(stamp, np.array([1]), np.array([0.0, 1.0]), np.tile(CENTRE, (1, 2, 1)), np.zeros((1, 2)))
-        view = View((Fruit(1, CENTRE, np.eye(3), 0.06, 1, 1, stamp),), canopy, forecast)
+        ripeness = 0.3 if has_begun and trouble == "green" else 1
+        view = View((Fruit(1, CENTRE, np.eye(3), 0.06, ripeness, 1, stamp),), canopy, forecast)
         return harvester.step(now, ArmState(now, joints), view).goal
 
     return drive(arm, START_JOINTS, step, 9)[round(100 * began[0]) - 100 :], wood[0]
@@ -123,6 +124,11 @@ def test_trouble_in_mid_move_stops_the_arm_short_of_the_fruit(arm, trouble):
     nearest = np.linalg.norm(arm.base_from_tip(history)[:, :3, 3] - CENTRE, axis=1).min()
     assert np.abs(history[60] - START_JOINTS).max() > 0.2
     assert nearest > 0.18 if trouble else nearest == pytest.approx(0.03, abs=0.005)
+
+
+def test_a_fruit_that_looks_green_by_the_time_the_arm_is_there_is_left(arm):
+    history, _ = harvest(arm, "green")
+    assert np.linalg.norm(arm.base_from_tip(history)[:, :3, 3] - CENTRE, axis=1).min() == pytest.approx(0.11, abs=0.005)
 
 
 def test_an_obstacle_far_ahead_is_driven_round_without_stopping(arm):

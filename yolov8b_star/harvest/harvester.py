@@ -176,6 +176,8 @@ class Harvester:
         self._tried.append(Try(fruit.centre, way.direction))
         if reached is None:
             return "path blocked"
+        if any(now.track == fruit.track and now.ripeness < self._settings.min_ripeness for now in moves.view.fruits):
+            return "not ripe after all"
         self.activity, self._suction = "grasping", True
         if cause := (yield from approach(moves, fruit, way)):
             self.activity, self._suction = "withdrawing", False

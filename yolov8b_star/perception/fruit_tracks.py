@@ -17,6 +17,8 @@ from yolov8b_star.values import Array, Fruit
 
 GATE = 0.045
 """The farthest that a sighting may be from where its fruit was expected."""
+RIPENESS_GAP = 0.03
+"""A green sighting counts as this much farther from a ripe track, which would otherwise pass it off as ripe."""
 CONFIRMING_SIGHTINGS = 4
 SMOOTHING = 0.04
 SWAY_TIME, LEAST_SWAY = 0.5, 0.0025
@@ -80,6 +82,7 @@ class FruitTracker:
     def _match(self, sighter: Sighter, boxed: Array) -> tuple[Array, Array, Array]:
         """The tracks with a new one for each unclaimed box, the rows of those seen, and their sightings."""
         known, distances = self._tracks, cdist(self._tracks["centre"], boxed["centre"])
+        distances += RIPENESS_GAP * (known["ripeness"][:, None] - boxed["ripeness"]) ** 2
         rows, columns = linear_sum_assignment(np.minimum(distances, GATE))
         near = distances[rows, columns] < GATE
         rows, columns = rows[near], columns[near]
