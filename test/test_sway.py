@@ -13,6 +13,7 @@ from rosbags.typesys import Stores, get_typestore
 from scipy.signal import lfilter
 
 from yolov8b_star import SwayPredictor
+from yolov8b_star.bench.memory import resident_mb
 from yolov8b_star.bench.sway import film, score
 from yolov8b_star.config import SimConfig
 from yolov8b_star.ros.messages import tracks_message
@@ -93,6 +94,15 @@ def test_no_tracks_nan_and_a_clock_that_goes_back_are_survived(method):
     assert not len(predictor(Tracks(5.0, np.empty(0, int), np.empty((0, 3)))).ids)
     assert predictor(Tracks(5.1, np.array([1, 2]), points + 1)).ids.tolist() == [1]
     assert predictor(Tracks(0.0, np.array([1, 2]), points)).position(1, 0.5) == pytest.approx(points[0], abs=0.003)
+
+
+def test_memory_stays_flat_as_the_number_of_tracks_changes(motion):
+    predictor = SwayPredictor()
+    predictor.warm_up()
+    before = resident_mb("VmRSS")
+    for count in range(1, COUNT):
+        assert len(predictor(Tracks(count / FPS, np.arange(count), motion[0, :count])).mean) == count
+    assert resident_mb("VmRSS") - before < 100
 
 
 def test_the_linear_forecast_continues_a_sine():

@@ -4,15 +4,19 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import openvino as ov
 
 from yolov8b_star.errors import HarvestError
 from yolov8b_star.files import PACKAGE, require_file
+from yolov8b_star.values import Array
 
 METADATA_KEY = "yolov8b_star"
 FORMATS = {"sway": 2}
 """The kinds of weights whose format is past 1."""
 MAX_BYTES = 1_000_000_000
+BATCH_STEP = 16
+"""OpenVINO compiles and keeps kernels for each size of batch that it meets, at 15 ms and 2 MB each."""
 
 
 def shipped(name: str) -> Path:
@@ -50,3 +54,10 @@ def compile_network(model: ov.Model, threads: int) -> ov.InferRequest:
     """A request to run `model` on the CPU. The precision is pinned, so that all CPUs agree."""
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
     return ov.Core().compile_model(model, "CPU", settings).create_infer_request()
+
+
+def infer_rows(request: ov.InferRequest, rows: Array) -> Array:
+    """The output for a batch of any size. It is valid until the request is used again."""
+    padded = np.zeros((len(rows) + -len(rows) % BATCH_STEP, *rows.shape[1:]), np.float32)
+    padded[: len(rows)] = rows
+    return request.infer([padded], share_inputs=True, share_outputs=True)[0][: len(rows)]

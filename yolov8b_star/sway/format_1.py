@@ -3,6 +3,7 @@
 import numpy as np
 import openvino as ov
 
+from yolov8b_star.network import infer_rows
 from yolov8b_star.sway.history import Histories
 from yolov8b_star.values import Array
 
@@ -16,7 +17,7 @@ def forecast_by_axis(request: ov.InferRequest, histories: Histories) -> tuple[Ar
     offsets = (recent.points.reshape(-1, STEPS) - level) * seen
     scale = np.sqrt((offsets**2).sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True)) + MIN_SCALE
     inputs = np.stack(np.broadcast_arrays(offsets / scale, seen, np.log(scale / 0.01)), axis=-1)
-    means, log_spreads = np.split(request.infer([inputs])[0].astype(float), 2, axis=1)
+    means, log_spreads = np.split(infer_rows(request, inputs).astype(float), 2, axis=1)
     mean, spreads = (
         each.reshape(len(recent.seen), 3, -1) for each in (level + means * scale, np.exp(log_spreads) * scale)
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from yolov8b_star.errors import HarvestError
-from yolov8b_star.network import compile_network, read_network, shipped
+from yolov8b_star.network import compile_network, infer_rows, read_network, shipped
 from yolov8b_star.sway import simple
 from yolov8b_star.sway.features import features, in_base_frame
 from yolov8b_star.sway.format_1 import forecast_by_axis
@@ -53,5 +53,4 @@ class SwayPredictor:
         if self._format == 1:
             return forecast_by_axis(self._request, histories)
         rows, level, axes = features(histories)
-        output = self._request.infer([rows], share_inputs=True, share_outputs=True)[0]
-        return *in_base_frame(output, level, axes), level.astype(float)
+        return *in_base_frame(infer_rows(self._request, rows), level, axes), level.astype(float)
