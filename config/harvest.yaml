@@ -68,7 +68,9 @@ harvest:
   # A fruit missed this often is left
   tries_per_fruit: 2
   # Fruit is left if each way in is riskier; higher picks more, and strikes more
-  max_risk: 2.0
+  max_risk: 1.2
+  # Fruit waits while its 0.4 s forecast is looser, m; higher picks more in gusts, and bruises more
+  max_spread: 0.018
   # The share of a fruit's skin that must look ripe
   min_ripeness: 0.6
 

@@ -250,5 +250,6 @@ def test_only_the_tool_may_touch_the_target_and_a_held_fruit_takes_room(arm, pla
 def test_a_second_try_for_a_fruit_comes_from_another_direction(planner):
     fruit, scene = Fruit(1, np.array([0.8, 0.1, 0.3]), np.eye(3), 0.06, 1, 1, 0), scene_of([], 0)
     first = find_approaches(planner, scene, fruit, LEFT)[0].direction
-    again = find_approaches(planner, scene, fruit, LEFT, [Try(fruit.centre + 0.01, first)])
-    assert max(way.direction @ first for way in again) < np.cos(np.radians(24))
+    for renamed_or_swung in (Try(3, fruit.centre + 0.01, first), Try(1, fruit.centre + 0.05, first)):
+        again = find_approaches(planner, scene, fruit, LEFT, [renamed_or_swung])
+        assert max(way.direction @ first for way in again) < np.cos(np.radians(24))

@@ -78,7 +78,7 @@ def test_batches_from_workers_keep_their_images_while_the_workers_draw_on():
     seen = set()
     for batch in itertools.islice(Batches([Numbered()], [1], 4, one_class=False).from_workers(2), 12):
         time.sleep(0.02)
-        assert (batch.images.T == batch.targets[0]["cls"]).all()
+        assert (batch.targets[0]["cls"] == batch.images.T).all()
         seen.add(tuple(batch.targets[0]["cls"]))
     assert len(seen) == 12
 

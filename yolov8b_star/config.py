@@ -140,10 +140,16 @@ class HarvestConfig(_Group):
     bin_capacity: int = Field(default=100, ge=1, le=100_000, description="After this many fruit, wait for `start`")
     tries_per_fruit: int = Field(default=2, ge=1, le=10, description="A fruit missed this often is left")
     max_risk: float = Field(
-        default=2.0,
+        default=1.2,
         gt=0,
         le=100,
         description="Fruit is left if each way in is riskier; higher picks more, and strikes more",
+    )
+    max_spread: float = Field(
+        default=0.018,
+        gt=0,
+        le=1,
+        description="Fruit waits while its 0.4 s forecast is looser, m; higher picks more in gusts, and bruises more",
     )
     min_ripeness: float = Field(default=0.6, ge=0, le=1, description="The share of a fruit's skin that must look ripe")
 

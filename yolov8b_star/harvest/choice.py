@@ -21,7 +21,7 @@ MIN_VISIBLE = 0.3
 MAX_EXTRA_SPREAD = 0.008
 """A fruit whose place is this much less sure than the median's is often two, or of another size, and gets bruised."""
 SAME_FRUIT = 0.035
-"""Tries are counted by place, since a fruit may get a new track after the arm has hidden it."""
+"""Tries are counted by place as well as by track, since a fruit may get a new one after the arm has hidden it."""
 SOLUTIONS_TRIED, WAYS_COMPARED, GOALS = 4, 12, 4
 SQUEEZE_COST = 150.0
 """Per metre by which a fruit would cut into the margin as it is pulled out."""
@@ -54,14 +54,15 @@ class Approach:
 
 
 class Try(NamedTuple):
-    """Where a fruit was tried for, and from which direction."""
+    """Which fruit was tried for, where, and from which direction."""
 
+    track: int
     place: Array
     direction: Array
 
 
 def _tries_for(fruit: Fruit, tried: Sequence[Try]) -> list[Try]:
-    return [each for each in tried if math.dist(each.place, fruit.centre) < SAME_FRUIT]
+    return [each for each in tried if each.track == fruit.track or math.dist(each.place, fruit.centre) < SAME_FRUIT]
 
 
 def aside(home: Array) -> Array:
@@ -85,6 +86,11 @@ def rank_fruit(fruits: Sequence[Fruit], tried: Sequence[Try], now: float, settin
                 (tries + 0.3 * (now - fruit.seen_at > 0.5) + np.linalg.norm(fruit.centre) - 0.4 * fruit.visible, fruit)
             )
     return [fruit for _, fruit in sorted(scored, key=lambda pair: pair[0])]
+
+
+def too_lively(scene: Scene, max_spread: float) -> set[int]:
+    """The fruit whose sway is forecast so loosely that they would swing into the cup, and be bruised."""
+    return set(scene.tracks[scene.spreads > max_spread].tolist())
 
 
 def find_approaches(

@@ -16,8 +16,8 @@ HANDOVER = LEAD + 0.1
 """The approach takes over this long before the move to the fruit would end."""
 CLOSING_SPEED, TOUCHING_SPEED, NEAR = 0.32, 0.2, 0.03
 """The cup's limit, and its limit within NEAR of the fruit, well under the 0.3 m/s that bruises."""
-FOLLOW_TIME, AIM_AHEAD = 0.3, 0.2
-"""Each correction would reach the fruit in FOLLOW_TIME. Repeated, they trail their aim by AIM_AHEAD."""
+FOLLOW_TIME, AIM_AHEAD = 0.3, 0.25
+"""Each correction would reach the fruit in FOLLOW_TIME. Repeated, and with the arm's lag, they trail by AIM_AHEAD."""
 SEAL_TIMEOUT = 1.2
 FIRST_GAPS, LAST_GAP = (0.005, 0.012), -0.002
 """The cup waits two spreads from the fruit's surface, within these bounds, and closes in until the timeout."""

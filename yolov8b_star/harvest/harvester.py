@@ -8,7 +8,7 @@ import numpy as np
 
 from yolov8b_star.config import HarvestConfig
 from yolov8b_star.errors import HarvestError
-from yolov8b_star.harvest.choice import Approach, Try, aside, find_approaches, rank_fruit, release_goals
+from yolov8b_star.harvest.choice import Approach, Try, aside, find_approaches, rank_fruit, release_goals, too_lively
 from yolov8b_star.harvest.grasp import HANDOVER, approach, back_out, twist_and_carry
 from yolov8b_star.harvest.log import Attempt
 from yolov8b_star.harvest.moves import Moves, Steps, Trip, View
@@ -173,7 +173,7 @@ class Harvester:
         moves, radius, self.activity = self._moves, fruit.diameter / 2, "reaching"
         reached = yield from moves.go(Trip([way.joints for way in ways], early=HANDOVER), plan)
         way = ways[plan.goal if reached is None else reached]
-        self._tried.append(Try(fruit.centre, way.direction))
+        self._tried.append(Try(fruit.track, fruit.centre, way.direction))
         if reached is None:
             return "path blocked"
         if any(now.track == fruit.track and now.ripeness < self._settings.min_ripeness for now in moves.view.fruits):
@@ -212,8 +212,9 @@ class Harvester:
         """The best fruit that has both a way in and a path to it."""
         moves = self._moves
         self._set_aside = {track: until for track, until in self._set_aside.items() if until > moves.now}
+        left = too_lively(moves.view.scene_soon, self._settings.max_spread) | set(self._set_aside)
         for fruit in rank_fruit(moves.view.fruits, self._tried, moves.now, self._settings):
-            if fruit.track not in self._set_aside:
+            if fruit.track not in left:
                 ways = find_approaches(
                     self._planner, moves.view.scene, fruit, moves.destination, self._tried, self._settings.max_risk
                 )
