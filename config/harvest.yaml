@@ -70,7 +70,7 @@ harvest:
   # Fruit is left if each way in is riskier; higher picks more, and strikes more
   max_risk: 1.2
   # Fruit waits while its 0.4 s forecast is looser, m; higher picks more in gusts, and bruises more
-  max_spread: 0.018
+  max_spread: 0.021
   # The share of a fruit's skin that must look ripe
   min_ripeness: 0.6
 

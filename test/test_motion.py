@@ -143,20 +143,20 @@ def test_an_obstacle_far_ahead_is_driven_round_without_stopping(arm):
     assert np.linalg.norm(np.diff(history[30:arrival], axis=0), axis=1).min() > 0.001
 
 
-def test_a_fruit_waits_until_the_gust_has_passed(arm):
+@pytest.mark.parametrize("calm_at", [9, np.inf])
+def test_a_fruit_waits_for_a_gust_to_pass_but_not_for_ever(arm, calm_at):
     harvester, canopy = Harvester(Planner(arm, repeatable=True), HarvestConfig()), Canopy(np.empty((0, 3)), ALL_SEEN)
-    places, picks = np.array([CENTRE, CENTRE + 0.1]), []
+    began = {}
 
     def step(now, joints):
-        spreads = np.array([[0.005 if now > 7 else 0.025] * 2, [0.005] * 2])
-        forecast = Forecast(now, np.array([1, 3]), np.array([0.0, 1.0]), np.stack([places] * 2, 1), spreads)
-        fruits = tuple(Fruit(2 * n + 1, place, np.eye(3), 0.06, 1, 1, now) for n, place in enumerate(places))
-        command = harvester.step(now, ArmState(now, joints), View(fruits, canopy, forecast))
-        picks.extend([command.finished_attempt.fruit] if command.finished_attempt else [])
-        return command.goal
+        spreads = np.full((1, 2), 0.005 if now > calm_at else 0.025)
+        forecast = Forecast(now, np.array([1]), np.array([0.0, 1.0]), np.tile(CENTRE, (1, 2, 1)), spreads)
+        view = View((Fruit(1, CENTRE, np.eye(3), 0.06, 1, 1, now),), canopy, forecast)
+        began.setdefault(harvester.activity, now)
+        return harvester.step(now, ArmState(now, joints), view).goal
 
     drive(arm, START_JOINTS, step, 13)
-    assert picks[:2] == [3, 1]
+    assert calm_at < began["reaching"] < calm_at + 1 if calm_at < np.inf else harvester.done and "reaching" not in began
 
 
 def test_a_fruit_that_can_be_reached_only_through_unseen_space_is_left(arm):

@@ -146,7 +146,7 @@ class HarvestConfig(_Group):
         description="Fruit is left if each way in is riskier; higher picks more, and strikes more",
     )
     max_spread: float = Field(
-        default=0.018,
+        default=0.021,
         gt=0,
         le=1,
         description="Fruit waits while its 0.4 s forecast is looser, m; higher picks more in gusts, and bruises more",

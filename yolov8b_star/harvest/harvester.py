@@ -20,7 +20,7 @@ GLANCE_TIME, LOOK_TIME = 0.6, 1.5
 """How long the canopy is watched from each of the first two poses, and before giving up."""
 MAX_AGE = 0.5
 """Older images or joint states stop the arm."""
-SET_ASIDE_TIME = 15.0
+SET_ASIDE_TIME, CALM_PATIENCE = 15.0, 6.0
 SHOWING_TIME = 3.0
 SENDING_TIME = 0.02
 MAX_DISPLACEMENT = 0.003
@@ -91,6 +91,7 @@ class Harvester:
         self._home: Array | None = None
         self._tried: list[Try] = []
         self._set_aside: dict[int, float] = {}
+        self._lively: set[int] = set()
 
     def step(self, now: float, state: ArmState, view: View) -> Command:
         """Advance the cycle."""
@@ -212,9 +213,10 @@ class Harvester:
         """The best fruit that has both a way in and a path to it."""
         moves = self._moves
         self._set_aside = {track: until for track, until in self._set_aside.items() if until > moves.now}
-        left = too_lively(moves.view.scene_soon, self._settings.max_spread) | set(self._set_aside)
-        for fruit in rank_fruit(moves.view.fruits, self._tried, moves.now, self._settings):
-            if fruit.track not in left:
+        ranked = rank_fruit(moves.view.fruits, self._tried, moves.now, self._settings)
+        self._lively = too_lively(moves.view.scene_soon, self._settings.max_spread) & {fruit.track for fruit in ranked}
+        for fruit in ranked:
+            if fruit.track not in self._set_aside and fruit.track not in self._lively:
                 ways = find_approaches(
                     self._planner, moves.view.scene, fruit, moves.destination, self._tried, self._settings.max_risk
                 )
@@ -237,12 +239,15 @@ class Harvester:
                 yield from self._moves.go(Trip([joints]), plan)
 
     def _look_again(self, home: Array) -> Steps[Choice | None]:
-        """Take the arm out of the canopy, and give every fruit one more chance."""
+        """Take the arm out of the canopy, and give every fruit one more chance, waiting a little for a gust to pass."""
         self.activity = "looking"
         yield from self._moves.go(Trip([home]))
         yield from self._moves.wait(LOOK_TIME)
         self._set_aside.clear()
-        return (yield from self._choose())
+        give_up = self._moves.now + CALM_PATIENCE
+        while not (choice := (yield from self._choose())) and self._lively and self._moves.now < give_up:
+            yield from self._moves.wait(GLANCE_TIME)
+        return choice
 
     def _wait_if_told(self) -> Steps[None]:
         if self._in_bin >= self._settings.bin_capacity:
