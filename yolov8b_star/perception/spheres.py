@@ -26,7 +26,7 @@ GUESS = np.dtype([("axes", "f8", (3, 3)), ("tangent", "f8"), ("spreads", "f8", 3
 """A cone from the camera, the spreads of its x, y and radius in radii, and its `Skin`, or zeros if unknown."""
 
 _SHARES = [(name, "f8") for name in ("ripeness", "visible", "behind_robot", "misfit", "common")]
-_SIZES = [(name, "f8") for name in ("diameter", "diameter_variance", "noise_variance", "pixels", "score")]
+_SIZES = [(name, "f8") for name in ("diameter", "noise_variance", "pixels", "score")]
 SIGHTING = np.dtype([("centre", "f8", 3), ("covariance", "f8", (3, 3)), ("tint", "f8", 3), *_SIZES, *_SHARES])
 """`covariance` is the outline's part of the error, which lasts. `noise_variance` lies along the ray, and does not."""
 
@@ -171,7 +171,7 @@ def _measure(
         found.centre[axis] = distance * ray / np.sqrt(1 + (x * x + y * y) * cell**2)
     found.covariance[:] = metres**2 * moves @ spread @ moves.T
     found.tint[:] = red / count, green / count, skin.tolerance
-    found.diameter, found.diameter_variance = 2 * metres * radius / secant, 4 * metres**2 * spread[2, 2]
+    found.diameter = 2 * metres * radius / secant
     found.noise_variance = noise**2 / (1 + count * min(1.0, cell_pixels / PIXELS_PER_NOISE_GRAIN))
     found.pixels, found.ripeness = count * cell_pixels, ripe / max(on_surface, 1)
     found.visible, found.behind_robot, found.misfit = min(1.0, seen / max(area - robot, 1)), robot / area, wrong / area
