@@ -61,7 +61,7 @@ class Batches(torch.utils.data.IterableDataset):
         slots = np.ndarray(shape, np.uint8, mmap.mmap(-1, math.prod(shape)))
 
         def hand_over(batch: Batch) -> tuple[Any, ...]:
-            slot = torch.utils.data.get_worker_info().id, next(turns)  # type: ignore[union-attr]
+            slot = torch.utils.data.get_worker_info().id, next(turns)
             slots[slot] = batch.images
             return slot, batch.counts, batch.targets
 
