@@ -21,8 +21,8 @@ FOLLOW_TIME, AIM_AHEAD = 0.3, 0.25
 SEAL_TIMEOUT = 1.2
 FIRST_GAPS, LAST_GAP = (0.005, 0.012), -0.002
 """The cup waits two spreads from the fruit's surface, within these bounds, and closes in until the timeout."""
-TOUCHING_GAP = 0.008
-"""Fingers close once the tool is this near its aim."""
+FINGERS_GAP, ON_AIM = 0.003, 0.008
+"""Fingers close once the aim is the first distance from the fruit's surface, and the tool the second from its aim."""
 MAX_DRIFT = 0.09
 BLOCKED_PATIENCE = 0.6
 """Wood that swings across the way in swings out again."""
@@ -50,7 +50,7 @@ def approach(moves: Moves, fruit: Fruit, way: Approach) -> Steps[str | None]:
             gap = np.interp(moves.now, (arrival, arrival + SEAL_TIMEOUT / 2), (first_gap, LAST_GAP))
             point = centre - way.direction * (fruit.diameter / 2 + gap)
             tip = moves.planner.arm.base_from_tip(moves.state.joints)[:3, 3]
-            moves.touching = bool(np.linalg.norm(tip - point) < TOUCHING_GAP)
+            moves.touching = bool(gap <= FINGERS_GAP and np.linalg.norm(tip - point) < ON_AIM)
             if not _steer(moves, point, way.direction, arrival, replace(fruit, centre=centre)):
                 moves.motion.brake(moves.now)
                 arrival, blocked_for = arrival + elapsed, blocked_for + elapsed
