@@ -159,3 +159,18 @@ def test_the_best_boxes_survive_a_network_that_finds_fruit_everywhere():
     output[4, -3:] = 0.7, 0.8, 0.9
     rows = search(lambda _: output, np.zeros((480, 640, 3), np.uint8), 0.001, zoom=False)
     assert (len(rows), rows[:3, 4].tolist()) == (1000, [0.9, 0.8, 0.7])
+
+
+def test_a_signal_is_handled_after_detectors_are_dropped_in_any_order():
+    script = """
+import gc, signal
+from yolov8b_star import Detector
+detectors = [Detector(), Detector()]
+while detectors:
+    del detectors[0]
+    gc.collect()
+signal.signal(signal.SIGINT, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGINT)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stdout) == (0, "handled\n")

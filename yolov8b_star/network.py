@@ -17,6 +17,8 @@ FORMATS = {"sway": 2}
 MAX_BYTES = 1_000_000_000
 BATCH_STEP = 16
 """OpenVINO compiles and keeps kernels for each size of batch that it meets, at 15 ms and 2 MB each."""
+_CORE = ov.Core()
+"""Each core swaps the thread's signal stack. Two that are freed out of order leave it dangling, and Ctrl-C crashes."""
 
 
 def shipped(name: str) -> Path:
@@ -43,7 +45,7 @@ def read_network(path: Path, kind: str) -> tuple[ov.Model, dict[str, Any]]:
     """An ONNX file's network and facts."""
     require_file(path, "weights", MAX_BYTES)
     try:
-        model = ov.Core().read_model(path.read_bytes())
+        model = _CORE.read_model(path.read_bytes())
     except RuntimeError:
         raise HarvestError(f"{path}: not a readable ONNX file; give the .onnx file that training wrote") from None
     key = ["framework", METADATA_KEY]
@@ -53,7 +55,7 @@ def read_network(path: Path, kind: str) -> tuple[ov.Model, dict[str, Any]]:
 def compile_network(model: ov.Model, threads: int) -> ov.InferRequest:
     """A request to run `model` on the CPU. The precision is pinned, so that all CPUs agree."""
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-    return ov.Core().compile_model(model, "CPU", settings).create_infer_request()
+    return _CORE.compile_model(model, "CPU", settings).create_infer_request()
 
 
 def infer_rows(request: ov.InferRequest, rows: Array) -> Array:
