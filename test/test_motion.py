@@ -111,7 +111,12 @@ def harvest(arm, trouble=None, obstacle=lambda harvester: np.empty((0, 3)), afte
         canopy = Canopy(wood[0] if wood else np.empty((0, 3)), ALL_SEEN)
         forecast = Forecast(stamp, np.array([1]), np.array([0.0, 1.0]), np.tile(CENTRE, (1, 2, 1)), np.zeros((1, 2)))
         ripeness = 0.3 if has_begun and trouble == "green" else 1
-        view = View((Fruit(1, CENTRE, np.eye(3), 0.06, ripeness, 1, stamp),), canopy, forecast)
+        fruits = [Fruit(1, CENTRE, np.eye(3), 0.06, ripeness, 1, stamp)]
+        tip = arm.base_from_tip(joints)[:3, 3]
+        if trouble == "glimpse of green" and harvester.activity == "grasping" and len(began) == 1:
+            began.append(now)
+            fruits.append(Fruit(3, CENTRE + 0.04 * unit(tip - CENTRE), np.eye(3), 0.06, 0, 1, stamp))
+        view = View(tuple(fruits), canopy, forecast)
         return harvester.step(now, ArmState(now, joints), view).goal
 
     return drive(arm, START_JOINTS, step, 9)[round(100 * began[0]) - 100 :], wood[0]
@@ -129,6 +134,14 @@ def test_trouble_in_mid_move_stops_the_arm_short_of_the_fruit(arm, trouble):
 def test_a_fruit_that_looks_green_by_the_time_the_arm_is_there_is_left(arm):
     history, _ = harvest(arm, "green")
     assert np.linalg.norm(arm.base_from_tip(history)[:, :3, 3] - CENTRE, axis=1).min() == pytest.approx(0.11, abs=0.005)
+
+
+def test_one_glimpse_of_a_green_fruit_in_front_ends_the_try(arm):
+    history, _ = harvest(arm, "glimpse of green")
+    distances = np.linalg.norm(arm.base_from_tip(history)[:, :3, 3] - CENTRE, axis=1)
+    arrived = (distances < 0.13).argmax()
+    assert arrived
+    assert distances[arrived : arrived + 70].min() > 0.08
 
 
 def test_an_obstacle_far_ahead_is_driven_round_without_stopping(arm):

@@ -31,7 +31,7 @@ EASED, SAFE_PULL = 0.018, 0.032
 """A fruit is drawn the first distance from its neighbours at once, and past the second only once it is twisted."""
 
 
-def approach(moves: Moves, fruit: Fruit, way: Approach) -> Steps[str | None]:
+def approach(moves: Moves, fruit: Fruit, way: Approach, min_ripeness: float) -> Steps[str | None]:
     """Close in on a fruit, steering to where each new forecast puts it. Returns what went wrong, if anything."""
     closing_time = LEAD + 1.9 * STANDOFF / CLOSING_SPEED / moves.planner.speed
     arrival, steered_by, centre, blocked_for = moves.now + closing_time, None, fruit.centre, 0.0
@@ -47,6 +47,8 @@ def approach(moves: Moves, fruit: Fruit, way: Approach) -> Steps[str | None]:
             centre = centre if expected is None else expected
             if np.linalg.norm(centre - aimed_at) > MAX_DRIFT:
                 return "fruit moved away"
+            if any(_is_in_front(each, fruit, way) for each in moves.view.fruits if each.ripeness < min_ripeness):
+                return "green fruit in the way"
             gap = np.interp(moves.now, (arrival, arrival + SEAL_TIMEOUT / 2), (first_gap, LAST_GAP))
             point = centre - way.direction * (fruit.diameter / 2 + gap)
             tip = moves.planner.arm.base_from_tip(moves.state.joints)[:3, 3]
@@ -94,6 +96,14 @@ def twist_and_carry(moves: Moves, fruit: Fruit, way: Approach, trip: Trip) -> St
     yield from _finish_twist(moves, inside[-1])
     yield from back_out(moves, way)
     return (yield from moves.go(trip)) if moves.state.holding else None
+
+
+def _is_in_front(other: Fruit, target: Fruit, way: Approach) -> bool:
+    """Whether the cup would seal on it first. Its track may vanish without the fruit, so waiting is no cure."""
+    offset = target.centre - other.centre
+    ahead = offset @ way.direction
+    is_on_axis = np.linalg.norm(offset - ahead * way.direction) < other.diameter / 2
+    return bool(other.track != target.track and 0 < ahead < STANDOFF + target.diameter and is_on_axis)
 
 
 def _start_twist(moves: Moves, way: Approach) -> tuple[Array, float, float]:

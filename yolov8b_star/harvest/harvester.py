@@ -180,7 +180,7 @@ class Harvester:
         if any(now.track == fruit.track and now.ripeness < self._settings.min_ripeness for now in moves.view.fruits):
             return "not ripe after all"
         self.activity, self._suction = "grasping", True
-        if cause := (yield from approach(moves, fruit, way)):
+        if cause := (yield from approach(moves, fruit, way, self._settings.min_ripeness)):
             self.activity, self._suction = "withdrawing", False
             yield from back_out(moves, way)
             return cause
