@@ -142,8 +142,10 @@ def test_a_view_that_sways_as_one_is_no_knock_but_one_that_jumps_is():
             check(Frame(number / 15, None, np.full(grey.shape, 2.0), camera.INTRINSICS), grey, 0 * grey, np.eye(4))
 
     watch(np.array([0, 0.3, 0.6, 0.9, 0.8, 1.4, 1.0, 0.5, 0, 0, 0, 0, 0, 0]))
-    with pytest.raises(HarvestError, match="jumped"):
-        watch(np.array([0, 0.3, 0.3, 0, 0.6, 1.4, 0, 0, 0, 0, 0, 0, 0, 0]))
+    watch(np.array([0, 0, 0.5, 1.0, 1.4, 0.8, 0, 0, 0, 0, 0, 0, 0, 0]))
+    for rebound in (0, -0.6):
+        with pytest.raises(HarvestError, match="jumped"):
+            watch(np.array([0, 0.3, 0.3, 0, 0.6, 1.4, rebound, 0, 0, 0, 0, 0, 0, 0]))
 
 
 def test_the_benchmark_scores_reports_against_the_truth():

@@ -21,6 +21,8 @@ JUMP = 1.5
 """A step counts from this many times the turn that is allowed."""
 SWAY_FRAMES, OVER_SWAY = 30, 2.0
 """A tree that fills the view turns the image too, but by degrees. A jump is this many times its latest steps."""
+SWING_SHARE = 1 / 3
+"""A tree let go by the cup swings in one go, but the frames before and after turn this share as far the same way."""
 STAMP_ERROR = 0.005
 MAX_FRAME_GAP, PATIENCE = 0.15, 0.4
 
@@ -32,7 +34,7 @@ class JoltCheck:
         self._max_turn = max_turn
         self._last: tuple[float, Array, Array, Array, Array] | None = None
         self._jumped_at, self._turn = np.inf, np.zeros(3)
-        self._steps = deque([0.0, 0.0], SWAY_FRAMES)
+        self._steps = deque(np.zeros((2, 3)), SWAY_FRAMES)
 
     def __call__(self, frame: Frame, grey: Array, kinds: Array, base_from_camera: Array) -> None:
         shrink = max(1, grey.shape[1] // WIDTH)
@@ -43,11 +45,13 @@ class JoltCheck:
             step = _unexplained_turn(frame, before, small, shrink, pixels, expected)
             rate = np.linalg.norm(cv2.Rodrigues(last_pose[:3, :3].T @ base_from_camera[:3, :3])[0])
             least = np.hypot(JUMP * self._max_turn, STAMP_ERROR * rate / (frame.stamp - stamp))
-            sway = max(list(self._steps)[:-1])  # A knock may have begun in the last frame.
-            self._steps.append(float(np.linalg.norm(step)))
-            if self._jumped_at < np.inf:
-                self._turn += step
-            elif self._steps[-1] > max(least, OVER_SWAY * sway):
+            *earlier, last = self._steps  # A knock may have begun in the last frame.
+            self._steps.append(step)
+            if self._jumped_at == stamp and min(earlier[-1] @ last, step @ last) > SWING_SHARE * last @ last:
+                self._turn = np.zeros(3)
+            elif self._jumped_at < np.inf:
+                self._turn = self._turn + step
+            elif np.linalg.norm(step) > max(least, OVER_SWAY * np.linalg.norm(earlier, axis=1).max()):
                 self._jumped_at, self._turn = frame.stamp, step
         if np.linalg.norm(self._turn) < self._max_turn:
             self._jumped_at = np.inf
